@@ -1,0 +1,42 @@
+"""Matrix products on the threads of the current call."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg.design.limits import Floats
+from fastreg.kernels.linalg import Tiling, multiply
+
+_TILE_WORK = 2**22  # multiplications that repay a task
+_COPY_SIZE = 2**20  # entries of an array converted at a time
+
+
+def matmul(left: Any, right: Floats) -> Floats:
+    """Compute ``left @ right`` for matrices or stacks of them, with the same bits at any thread count.
+
+    ``left`` may also be sparse, or a matrix of another dtype or layout, which is converted block by block.
+    """
+    if not isinstance(left, np.ndarray):
+        return np.asarray(left @ right)
+    (height, depth), width = left.shape[-2:], right.shape[-1]
+    stacks = max(len(left) if left.ndim == 3 else 1, len(right) if right.ndim == 3 else 1)
+    work = height * depth * max(width, 8) if width else 0  # a thin product is bound by memory
+    if work * stacks < 2 * _TILE_WORK:
+        return left @ right
+    if left.ndim == right.ndim == 2 and not (left.dtype == np.float64 and left.flags.forc):
+        step = _COPY_SIZE // depth + 1
+        return np.vstack(
+            [matmul(left[i : i + step].astype(np.float64), right) for i in range(0, height, step)]
+        )
+    tiles = min(work // _TILE_WORK, -(-32 // stacks), max(height, width) // 128)
+    tiles = 1 << max(tiles.bit_length() - 1, 0)
+    (a, a_transposed), (b, b_transposed) = _stack(left), _stack(right)
+    out = np.empty((stacks, height, width))
+    multiply(a, b, out, Tiling(a_transposed, b_transposed, *((tiles, 1) if height >= width else (1, tiles))))
+    return out if 3 in (left.ndim, right.ndim) else out[0]
+
+
+def _stack(array: Floats) -> tuple[Floats, bool]:
+    array = array if array.ndim == 3 else array[None]
+    transposed = not array.flags.c_contiguous and array.mT.flags.c_contiguous
+    return np.require(array.mT if transposed else array, np.float64, ["C", "A"]), transposed

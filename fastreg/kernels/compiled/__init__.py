@@ -1,0 +1,1 @@
+"""Extension modules that the build generates from the kernel sources."""

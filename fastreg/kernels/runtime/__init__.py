@@ -1,0 +1,1 @@
+"""What turns kernel sources into machine code and runs them on threads."""

@@ -1,0 +1,1 @@
+"""Model selection, written once over paths."""

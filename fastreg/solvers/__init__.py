@@ -1,0 +1,1 @@
+"""Solvers: a batch of training sets in, `Fits` out."""

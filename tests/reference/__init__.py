@@ -1,0 +1,1 @@
+"""Plain NumPy versions of every method: slow, short and obviously right."""
