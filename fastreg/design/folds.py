@@ -36,9 +36,14 @@ class Split:
 
 
 def check_splitting(
-    batch: Batch, cv: Any, *, shuffle: Any = True, random_state: Any = 0, n_repeats: Any = 1
+    batch: Batch, cv: Any, *, default: int = 5, shuffle: Any = True, random_state: Any = 0, n_repeats: Any = 1
 ) -> Splitting:
-    """Check the arguments that define folds. A generator of splits is run once, here."""
+    """Check the arguments that define folds. A generator of splits is run once, here.
+
+    ``cv=None`` is the batch's stored folds, or else ``default`` folds.
+    """
+    if cv is None:
+        cv = default if batch.folds is None else batch.folds.tasks // batch.tasks
     repeats, shuffle = check_count("n_repeats", n_repeats), check_flag("shuffle", shuffle)
     if isinstance(cv, Integral):
         cv = check_count("cv", cv, 2)

@@ -1,6 +1,11 @@
 """What every plot shares."""
 
-from typing import TYPE_CHECKING
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastreg.design.limits import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,3 +25,25 @@ def literal(text: object) -> str:
     """Keep a user's text from being read as mathematics, or hidden from a legend for a leading underscore."""
     escaped = str(text).replace("$", r"\$")
     return "\u200b" + escaped if escaped.startswith("_") else escaped
+
+
+def grid_axis(ax: "Axes", name: str, values: list[Any]) -> Floats:
+    """Set up the x axis for a parameter's values, and give their positions.
+
+    Numbers that span a factor of 30 get a log scale, and anything but numbers a tick each.
+    """
+    ax.set_xlabel(literal(name))
+    if not all(isinstance(value, Real) and not isinstance(value, bool) for value in values):
+        ticks = list(dict.fromkeys(map(str, values)))
+        ax.set_xticks(range(len(ticks)), map(literal, ticks))
+        return np.array([ticks.index(str(value)) for value in values], float)
+    x = np.array(values, float)
+    positive = x[x > 0]
+    if all(isinstance(value, Integral) for value in values) and len(set(values)) > np.ptp(x) / 4:
+        ax.locator_params(axis="x", integer=True)
+    elif len(positive) > 1 and positive.max() > 30 * positive.min():
+        if x.min() > 0:
+            ax.set_xscale("log")
+        else:
+            ax.set_xscale("symlog", linthresh=positive.min())
+    return x

@@ -14,11 +14,11 @@ from fastreg.fits import Fits, concatenate
 from fastreg.selection.protocol import PathMethod, Values
 
 
-def check_grid(model: Any, grid: Any) -> dict[str, Any]:
-    """Check a grid's names, and list its values. A count or a function of automatic values stays as it is."""
+def check_grid(model: Any, grid: Any, automatic: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Check a grid's names, and list its values. An ``automatic`` parameter may have a count or a function."""
     if not isinstance(grid, Mapping):
         raise TypeError(f"grid must map parameter names to lists of values, got {grid!r}")
-    checked, automatic = {}, getattr(model, "_path_parameters", ())
+    checked = {}
     known = model.get_params() if any(name not in automatic for name in grid) else automatic
     for name, values in grid.items():
         if name not in known:
@@ -56,7 +56,7 @@ class Candidates:
     """
 
     def __init__(self, model: PathMethod, grid: Any, batch: Batch) -> None:
-        grid = check_grid(model, model._default_grid() if grid is None else grid)
+        grid = check_grid(model, model._default_grid() if grid is None else grid, model._path_parameters)
         self.names, self.tasks, self.blocks = list(grid), batch.tasks, []
         along = [name for name in grid if name in model._path_parameters and _numeric(grid[name])]
         ranks = {name: list(range(len(grid[name]))) for name in grid if name not in along}
