@@ -1,0 +1,1 @@
+"""Benchmarks of fastreg beside its peers. See README.md."""
