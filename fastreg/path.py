@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fastreg.criteria import Criterion, residual_variance
 from fastreg.design.batch import Batch
 from fastreg.design.data import check_new_rows, require_finite
+from fastreg.design.factor import full_model
 from fastreg.design.features import Features
 from fastreg.design.limits import Floats, Indices, check_count, check_number
 from fastreg.design.products import matmul
@@ -120,6 +122,7 @@ class Path(Result):
     sizes: Indices | None = None
     optimal: NDArray[np.bool_] | None = None
     _refit: Callable[[float], "Path"] | None = field(default=None, kw_only=True)
+    _full_model: Callable[[], tuple[float, int, float]] | None = field(default=None, kw_only=True)
 
     @classmethod
     def from_fits(
@@ -141,19 +144,22 @@ class Path(Result):
         elif data is None or data.classes is None:
             rss = fits.errors(batch)[0] * (batch.response.weight[0] * batch.targets)
 
+        def unchanged() -> Batch:
+            if data is not None and not np.isclose(require_finite("X", data.raw), data.checksum, 1e-12, 0):
+                raise ValueError("X has changed since this path was fitted, so it can't be solved again")
+            return batch
+
         def refit(alpha: float) -> Path:
             assert solve is not None
-            if data is not None and not np.isclose(require_finite("X", data.raw), data.checksum, 1e-12, 0):
-                raise ValueError(
-                    "X has changed since this path was fitted, so it can't be solved at a new alpha"
-                )
+            unchanged()
             return Path.from_fits(method, solve(np.array([[alpha]])), batch, fit_intercept)
 
         fields |= {plural: fits.details[name][0] for name, plural in _DETAILS.items() if name in fits.details}
         n = int(batch.counts[0])
         return cls(
             method, coefs, intercepts, fits.df[0], rss, batch.features, n, fit_intercept,
-            _refit=refit if solve else None, **fields,
+            _refit=refit if solve else None, _full_model=lambda: full_model(unchanged(), fit_intercept),
+            **fields,
         )  # fmt: skip
 
     @property
@@ -172,7 +178,7 @@ class Path(Result):
         return Model(self.coefs[index].copy(), self.intercepts[index].copy(), self.features, **entries)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_refit": None}  # the training data stays behind
+        return vars(self) | {"_refit": None, "_full_model": None}  # the training data stays behind
 
     def at(self, *, alpha: float | None = None, size: int | None = None) -> Model:
         """Give the model at one penalty, or of one size.
@@ -203,6 +209,52 @@ class Path(Result):
             )
         with use_threads():
             return self._refit(float(alpha))[0]
+
+    def criterion(self, name: str, noise_variance: float | None = None) -> Floats:
+        """Score every model by a criterion, as :meth:`select` does. Models too large to judge get infinity."""
+        criterion, rss = self._criterion(name, noise_variance)
+        return criterion(rss, self.df, rss.max())
+
+    def select(self, criterion: str, noise_variance: float | None = None) -> Model:
+        """Give the model that is best by an information criterion.
+
+        Parameters
+        ----------
+        criterion : {"aic", "aicc", "bic", "ebic", "cp", "gcv"}
+            When p nears or passes n, models large enough to fit pure noise are left out, and a criterion
+            that is still falling at that limit raises ``ValueError``.
+        noise_variance : float, optional
+            For ``"cp"``, which otherwise estimates it from least squares on all the columns.
+
+        Examples
+        --------
+        >>> import numpy as np, fastreg as fr
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(200, 8))
+        >>> path = fr.subset_path(X, X[:, 2] - X[:, 5] + rng.normal(size=200))
+        >>> path.select("bic").support
+        array([2, 5])
+        """
+        measure, rss = self._criterion(criterion, noise_variance)
+        return self[int(measure.choose(rss, self.df))]
+
+    def _criterion(self, name: str, noise_variance: float | None) -> tuple[Criterion, Floats]:
+        if self.rss is None:
+            raise ValueError("these criteria need a least-squares path: use tune for a classifier")
+        if np.isnan(self.df).any():
+            raise ValueError("this path was solved iteratively, without degrees of freedom: use tune")
+        rss, p = self.rss / self.intercepts[0].size, self.features.count
+        if name == "cp" and noise_variance is None:
+            if self.df[-1] == p:
+                full = self.rss[-1], p, self.rss.max()
+            elif self._full_model is None:
+                raise ValueError("a stored path has no data to estimate the noise from: give noise_variance")
+            else:
+                with use_threads():
+                    full = self._full_model()
+            pooled = residual_variance(full[0], full[1], self.n, self.fit_intercept, full[2])
+            noise_variance = pooled / self.intercepts[0].size
+        return Criterion(name, self.n, p, self.fit_intercept, noise_variance, self.method != "ridge"), rss
 
     def predict(self, X: Any) -> Floats:
         """Give every model's linear prediction for each row of X, (rows, models)."""
