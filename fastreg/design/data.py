@@ -1,6 +1,6 @@
 """The door: check a caller's X, y and weights once. Code below it trusts a ``Data``."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from fastreg.design.features import UNPENALISED, Coding, Features
+from fastreg.design.frames import read_frame
 from fastreg.design.limits import Floats, Indices, reserve
 from fastreg.kernels.columns import sum_squares
 
@@ -52,13 +53,19 @@ def check_data(
     groups: Any = None,
 ) -> Data:
     """Check X, y and weights. ``response`` says what y holds: one number a row, several, or a class."""
-    raw, features = read_matrix(X, coding)
+    raw, features = read_matrix(X, coding, sample_weight)
     checksum = require_finite("X", raw, features)
-    return replace(check_response(raw, features, y, sample_weight, response, groups), checksum=checksum)
+    return check_response(raw, features, y, sample_weight, response, groups, checksum)
 
 
 def check_response(
-    raw: Any, features: Features, y: Any, sample_weight: Any, response: Response, groups: Any
+    raw: Any,
+    features: Features,
+    y: Any,
+    sample_weight: Any,
+    response: Response,
+    groups: Any,
+    checksum: float = 0.0,
 ) -> Data:
     """Check all that goes with an X that is already read."""
     n = raw.shape[0]
@@ -76,12 +83,12 @@ def check_response(
     targets = np.ascontiguousarray(values, np.float64).reshape(n, -1)
     require_finite("y", targets)
     weights, codes = check_weights(sample_weight, n), None if groups is None else _group_codes(groups, n)
-    return Data(raw, targets, weights, features, values.ndim == 1, classes, codes)
+    return Data(raw, targets, weights, features, values.ndim == 1, classes, codes, checksum)
 
 
 def check_new_rows(X: Any, features: Features, owner: str) -> Any:
     """Check an X to predict on against the columns that ``owner`` was fitted on."""
-    raw, given = read_matrix(X, features)
+    raw, given = read_matrix(X, features, owner=owner)
     features.require_same(given, owner)
     require_finite("X", raw, given)
     return raw
@@ -103,16 +110,18 @@ def check_weights(sample_weight: Any, n: int) -> Floats | None:
     return weights
 
 
-def read_matrix(X: Any, coding: Coding | Features) -> tuple[Any, Features]:
+def read_matrix(
+    X: Any, coding: Coding | Features, sample_weight: Any = None, owner: str = "the model"
+) -> tuple[Any, Features]:
     """Give X as a real 2-d array or a canonical CSC array, and its columns.
 
-    ``coding`` is a ``Coding`` for training data, and the fitted ``Features`` for new rows.
+    ``coding`` is a ``Coding`` for training data, and the fitted ``Features`` for new rows. A level that
+    only rows of weight 0 have is no level.
     """
     features = None
-    if hasattr(X, "columns"):
-        from fastreg.design.frames import read_frame
-
-        X, features = read_frame(X, coding)
+    if hasattr(type(X), "columns"):
+        weights = check_weights(sample_weight, len(X)) if sample_weight is not None and len(X) else None
+        X, features = read_frame(X, coding, None if weights is None else weights > 0, owner)
     elif not sparse.issparse(X):
         X = read_numbers("X", X)
     if X.ndim != 2:
@@ -134,15 +143,16 @@ def read_matrix(X: Any, coding: Coding | Features) -> tuple[Any, Features]:
 
 def read_numbers(name: str, values: Any) -> NDArray[Any]:
     """Give ``values`` as a plain array of a real dtype."""
-    if sparse.issparse(values):
-        raise TypeError(f"{name} must be dense, got a sparse matrix")
-    if np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked entries, the first at {np.argwhere(values.mask)[0].tolist()}")
+    if type(values) is np.ndarray and values.dtype.kind in "fiub":
+        return values
+    _require_plain(name, values)
     try:
         array = np.asarray(values)
         array = array.astype(np.float64) if array.dtype == object else array
     except (TypeError, ValueError) as error:
-        raise type(error)(f"{name} must hold numbers alone, with none missing: {error}") from None
+        raise type(error)(
+            f"{name} must hold numbers alone, with none missing: {error}{_hint(name)}"
+        ) from None
     _require_real(name, array.dtype)
     return array
 
@@ -160,17 +170,13 @@ def require_finite(name: str, values: Any, features: Features | None = None) -> 
                 row, column = divmod(first, stored[0].size)
             else:
                 row, column = values.indices[first], np.searchsorted(values.indptr, first, "right") - 1
-            what = (
-                "NaN"
-                if np.isnan(value)
-                else "infinity"
-                if np.isinf(value)
-                else f"{value:g}, too large to square,"
-            )
-            where = (
-                f", column {features.names[column] if features.names else int(column)!r}" if features else ""
-            )
-            raise ValueError(f"{name} contains {what} in row {row}{where}")
+            where = f"in row {row}"
+            if features:
+                where += f", column {features.labels[column] if features.names else int(column)!r}"
+            if np.isnan(value):
+                raise ValueError(f"{name} contains NaN {where}. Drop or fill the missing values.")
+            what = "infinity" if np.isinf(value) else f"{value:g}, too large to square,"
+            raise ValueError(f"{name} contains {what} {where}")
     return total
 
 
@@ -191,35 +197,52 @@ def _require_real(name: str, dtype: np.dtype[Any]) -> None:
     if dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} has dtype {dtype}")
     if dtype.kind not in "fiub":
-        raise ValueError(f"{name} must hold numbers, got dtype {dtype}")
+        raise ValueError(f"{name} must hold numbers, got dtype {dtype}{_hint(name)}")
+
+
+def _require_plain(name: str, values: Any) -> None:
+    if sparse.issparse(values):
+        raise TypeError(f"{name} must be dense, got a sparse matrix")
+    if isinstance(values, np.ndarray) and np.ma.is_masked(values):
+        first = np.argwhere(np.ma.getmaskarray(values))[0].tolist()
+        raise ValueError(f"{name} has masked entries, the first at {first}")
+
+
+def _hint(name: str) -> str:
+    return ". For factors, pass a pandas or polars frame." if name == "X" else ""
 
 
 def _read_classes(y: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-    labels = np.asarray(y)
-    if np.ma.is_masked(y):
-        raise ValueError("y has masked entries")
-    if labels.dtype.kind in "fc":
-        require_finite("y", read_numbers("y", labels))
-    try:
-        classes, codes = np.unique(labels, return_inverse=True)
-    except TypeError:
-        raise ValueError("y mixes labels of several types, or has missing labels") from None
-    if any(label != label for label in classes):
-        raise ValueError("y contains NaN")
-    if labels.dtype.kind == "f" and len(classes) > 2 and (classes % 1).any():
+    classes, codes = _read_labels("y", y)
+    if classes.dtype.kind == "f" and len(classes) > 2 and (classes % 1).any():
         raise ValueError("Unknown label type: y is continuous, and a classifier needs class labels")
-    return classes, codes.reshape(labels.shape)
+    return classes, codes
 
 
 def _group_codes(groups: Any, n: int) -> Indices:
-    labels = np.asarray(groups)
-    if labels.shape != (n,):
-        raise ValueError(f"groups has shape {labels.shape}, but X has {n} rows")
+    codes = _read_labels("groups", groups)[1]
+    if codes.shape != (n,):
+        raise ValueError(f"groups has shape {codes.shape}, but X has {n} rows")
+    return codes
+
+
+def _read_labels(name: str, values: Any) -> tuple[NDArray[Any], Indices]:
+    """Give the sorted distinct labels, and each entry's index into them."""
+    _require_plain(name, values)
+    labels = np.asarray(values)
+    if labels.dtype.kind in "fc" and labels.size:
+        require_finite(name, np.atleast_1d(read_numbers(name, labels)))
     try:
-        names, codes = np.unique(labels, return_inverse=True)
-        missing = (names != names).any()
+        if labels.dtype == object:  # hashing Python objects is far quicker than sorting them
+            entries = labels.ravel().tolist()
+            ranks = {label: rank for rank, label in enumerate(sorted(set(entries)))}
+            distinct = np.fromiter(ranks, object, len(ranks))
+            codes = np.fromiter(map(ranks.__getitem__, entries), np.int64, len(entries))
+        else:
+            distinct, codes = np.unique(labels, return_inverse=True)
+        missing = (distinct != distinct).any()
     except TypeError:
         missing = True
     if missing:
-        raise ValueError("groups has missing labels, or labels of several types")
-    return codes
+        raise ValueError(f"{name} has missing labels (NaN or None), or mixes labels of several types")
+    return distinct, codes.reshape(labels.shape)
