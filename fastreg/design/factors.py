@@ -65,15 +65,19 @@ class Column:
             raise ValueError(f"{self.subject} has different levels that print alike. Give them one type.")
         return levels, self.codes if used.all() else np.where(used, used.cumsum() - 1, -1)[self.codes]
 
-    def match(self, levels: tuple[str, ...]) -> Indices:
-        """Give each row's index into the ``levels`` that a model was fitted on."""
+    def all_levels(self) -> tuple[str, ...]:
+        """Give the levels that the column's type declares, or else those that occur."""
+        return tuple(map(_level, self.values)) if self.declared else self.levels(None)[0]
+
+    def match(self, levels: tuple[str, ...], owner: str) -> Indices:
+        """Give each row's index into the ``levels`` that ``owner`` was fitted on."""
         known = {level: j for j, level in enumerate(levels)}
         codes = np.array([known.get(_level(value), -1) for value in self.values], np.int64)[self.codes]
         if codes.min() < 0:
             row = codes.argmin()
             raise ValueError(
                 f"{self.subject} has the level {_level(self.values[self.codes[row]])!r} in row {row}, which "
-                f"the model wasn't fitted on: it knows {_listed(levels)}. Drop those rows, map the level to "
+                f"{owner} wasn't fitted on: it knows {_listed(levels)}. Drop those rows, map the level to "
                 "a known one, or refit with it."
             )
         return codes

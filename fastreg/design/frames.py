@@ -35,13 +35,22 @@ def read_frame(
     columns = {j: Column(table, j, names[j]) for j in sorted({*others, *(factor[0] for factor in fitted)})}
     if isinstance(coding, Features):
         features = _features(names, fitted)
-        codes = {j: columns[j].match(levels) for j, levels, _ in fitted}
+        codes = {j: columns[j].match(levels, owner) for j, levels, _ in fitted}
     else:
         found = {j: own.levels(counted) for j, own in columns.items() if own.declared or not own.numeric}
-        features = _choose_coding(names, {j: levels for j, (levels, _) in found.items()}, coding)
+        features = choose_coding(names, {j: levels for j, (levels, _) in found.items()}, coding)
         codes = {j: own for j, (_, own) in found.items()}
     objects = {j: column.numbers() for j, column in columns.items() if j not in codes}
     return _encode(table, features, codes, objects), features
+
+
+def every_level(X: Any) -> Features:
+    """Give a frame's columns with a 0/1 column for every level, used or not, of a categorical type."""
+    table = open_table(X)
+    names = _names(table)
+    columns = {j: Column(table, j, names[j]) for j in table.non_numeric()}
+    factors = [(j, own.all_levels(), 0) for j, own in columns.items() if own.declared or not own.numeric]
+    return _features(names, tuple(factors))
 
 
 def _names(table: Table) -> tuple[str, ...]:
@@ -58,7 +67,7 @@ def _features(names: tuple[str, ...], factors: tuple[Factor, ...]) -> Features:
     return Features(len(names) + extra, names, factors)
 
 
-def _choose_coding(names: tuple[str, ...], found: dict[int, tuple[str, ...]], coding: Coding) -> Features:
+def choose_coding(names: tuple[str, ...], found: dict[int, tuple[str, ...]], coding: Coding) -> Features:
     """Drop a factor's first level, unless a penalty would make the predictions depend on which that is."""
     whole = _features(names, tuple((j, levels, int(len(levels) == 2)) for j, levels in found.items()))
     shrunk = np.zeros(len(names), bool)

@@ -1,7 +1,7 @@
 """The three things that reading a frame asks of its library: column types, numbers, and distinct values.
 
 pandas and polars are asked directly, because a neutral layer visits each column in Python, which takes longer
-than fitting a wide frame does. narwhals converts the frames of other libraries.
+than fitting a wide frame does. Arrow tables and the like convert themselves to pandas.
 """
 
 import sys
@@ -89,12 +89,12 @@ def open_table(X: Any) -> Table:
     for library, wrapper in ("pandas", PandasTable), ("polars", PolarsTable):
         if library in sys.modules and isinstance(X, sys.modules[library].DataFrame):
             return wrapper(X)
-    import narwhals as nw
-
-    frame = nw.from_native(X)
-    if not isinstance(frame, nw.DataFrame):
-        raise TypeError("X is a lazy frame: collect it first, or pass its chunks to Moments.from_chunks")
-    return PandasTable(frame.to_pandas())
+    if not hasattr(X, "to_pandas"):
+        raise TypeError(
+            f"X must be a pandas, polars or Arrow frame in memory, got {type(X).__name__}. "
+            "Collect a lazy frame first, or pass its chunks to Moments.from_chunks."
+        )
+    return PandasTable(X.to_pandas())
 
 
 def _sorted(codes: Indices, values: list[Any]) -> tuple[Indices, list[Any]]:

@@ -62,6 +62,7 @@ FRAMES = {
     "polars": pl.from_pandas(FRAME),
     "polars mixed": pl.from_pandas(FRAME).cast({"a": pl.Int8, "b": pl.Boolean, "c": pl.Decimal(9, 2)}),
     "arrow": pa.table(FRAME),
+    "arrow batch": pa.record_batch(FRAME),
 }
 
 
