@@ -134,6 +134,25 @@ class Batch(ABC):
         describe(matrix, self.weighting, means, squares, np.empty((thread_count(), 2, matrix.n)))
         return Statistics(self.weighting.totals, means, squares)
 
+    def task(self, task: int) -> "Batch":
+        """Make a batch of one of the tasks."""
+        moments = Stack(*(array[task : task + 1] for array in self.moments)) if self.has_moments else None
+        if self.data is None:
+            assert moments is not None
+            return MomentBatch(moments, self.counts[task : task + 1], self.features)
+        (rows, weights), data = self.rows(task), self.data
+        if self.slabs > 1:
+            n = len(data.y) // self.slabs
+            slab = slice(rows[0] // n * n, (rows[0] // n + 1) * n)
+            rows, data = (
+                rows % n,
+                replace(data, raw=data.raw[slab], y=data.y[slab], weights=None, groups=None),
+            )
+        batch = RowBatch(data, RowSets.join([(rows, weights)]))
+        if moments is not None:
+            batch.moments = moments
+        return batch
+
     def with_data(self, data: Data) -> "Batch":
         """Make the same tasks over other columns of the same rows."""
         return RowBatch(data, RowSets.join([self.rows(task) for task in range(self.tasks)]), self.slabs)

@@ -29,6 +29,10 @@ class LinearModel(PathMethod, BaseEstimator):
     coef_: Floats
     intercept_: Any
 
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...  # the parameters that `_keep` stores
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model.
 
@@ -45,6 +49,10 @@ class LinearModel(PathMethod, BaseEstimator):
         """Give the intercept and the coefficients by name."""
         features = self._features
         return coefficient_table(self.coef_, self.intercept_, features, getattr(self, "classes_", None))
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments, given as its ``locals()``, unchanged."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Self:
         with use_threads(self.n_jobs):
@@ -142,10 +150,7 @@ class SelfTuning(LinearModel):
         return self._fit(X, y, sample_weight, groups)
 
     def _splitting(self, batch: Batch) -> Splitting:
-        cv = (
-            self.cv if self.cv is not None else 5 if batch.folds is None else batch.folds.tasks // batch.tasks
-        )
-        return check_splitting(batch, cv, shuffle=self.shuffle, random_state=self.random_state)
+        return check_splitting(batch, self.cv, shuffle=self.shuffle, random_state=self.random_state)
 
     def _search(self, batch: Batch) -> Search:
         splitting, scoring = self._splitting(batch), getattr(self, "scoring", None)

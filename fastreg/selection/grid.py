@@ -15,7 +15,7 @@ from fastreg.selection.protocol import PathMethod, Values
 
 
 def check_grid(model: Any, grid: Any, automatic: tuple[str, ...] = ()) -> dict[str, Any]:
-    """Check a grid's names, and list its values. An ``automatic`` parameter may have a count or a function."""
+    """Check a grid's names, and list its values. An ``automatic`` parameter may be a count or function."""
     if not isinstance(grid, Mapping):
         raise TypeError(f"grid must map parameter names to lists of values, got {grid!r}")
     checked = {}

@@ -228,8 +228,8 @@ def _tune_by_refits(
         raise ValueError(f"complexity names {complexity!r}, which is no parameter of {type(model).__name__}")
     if plan.rule == "1se" and complexity is None:
         raise ValueError(
-            f"rule='1se' needs complexity= for {type(model).__name__}: a parameter's name ('-alpha' if larger "
-            "values are simpler), or a function of the fitted estimator"
+            f"rule='1se' needs complexity= for {type(model).__name__}: a parameter's name ('-alpha' if "
+            "larger values are simpler), or a function of the fitted estimator"
         )
     train, test, splitting = plan.divide(data.batch)
     models, rows = [clone(model).set_params(**point) for point in params], train.rows(0)

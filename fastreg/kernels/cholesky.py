@@ -1,0 +1,65 @@
+"""Solve with, and update, an upper Cholesky factor R held in the leading rows and columns of a matrix."""
+
+from math import sqrt
+
+from fastreg.kernels.blas import LEFT, LOWER, PLAIN, dtrsm
+from fastreg.kernels.linalg import copy, dot
+from fastreg.kernels.runtime.language import Mat, OutMat, OutVec, kernel
+
+
+@kernel
+def forward(R: Mat, x: OutVec) -> None:
+    """Overwrite x with the solution of ``R.T @ z = x``."""
+    k = len(x)
+    for pair in range(k // 2):  # two rows at a time halves the traffic through x
+        i = 2 * pair
+        first = x[i] / R[i, i]
+        second = (x[i + 1] - first * R[i, i + 1]) / R[i + 1, i + 1]
+        x[i], x[i + 1] = first, second
+        upper, lower, rest = R[i, i + 2 : k], R[i + 1, i + 2 : k], x[i + 2 :]
+        for j in range(len(rest)):
+            rest[j] -= first * upper[j] + second * lower[j]
+    if k % 2:
+        x[k - 1] /= R[k - 1, k - 1]
+
+
+@kernel
+def forward_rows(R: Mat, k: int, rows: OutMat) -> None:
+    """Apply ``forward`` to the first k entries of each row."""
+    if len(rows) > 2 and k > 40:
+        dtrsm(LEFT, LOWER, PLAIN, PLAIN, k, len(rows), 1.0, R, R.shape[1], rows, rows.shape[1])
+    else:
+        for row in range(len(rows)):
+            forward(R, rows[row, :k])
+
+
+@kernel
+def backward(R: Mat, x: OutVec) -> None:
+    """Overwrite x with the solution of ``R @ w = x``."""
+    k = len(x)
+    for i in range(k - 1, -1, -1):
+        x[i] = (x[i] - dot(R[i, i + 1 : k], x[i + 1 :])) / R[i, i]
+
+
+@kernel
+def delete_column(R: OutMat, column: int, z: OutVec, spare: OutVec) -> None:
+    """Remove a column from a factor of order ``len(z)`` by Givens rotations, which z undergoes too.
+
+    So if z solved ``R.T @ z = r``, all but its last entry solve the same for r without that entry.
+    """
+    k = len(z)
+    for i in range(column):
+        row = R[i, column:k]
+        for j in range(len(row) - 1):
+            row[j] = row[j + 1]
+    carried = spare[:k]  # the row that is being rotated out, in the old numbering
+    copy(R[column, column:k], carried[column:])
+    for i in range(column + 1, k):
+        radius = sqrt(carried[i] * carried[i] + R[i, i] * R[i, i])
+        cosine, sine = carried[i] / radius, R[i, i] / radius
+        out, above, below = R[i - 1, i - 1 : k - 1], carried[i:], R[i, i:k]
+        for j in range(len(out)):
+            a, b = above[j], below[j]
+            out[j], above[j] = cosine * a + sine * b, cosine * b - sine * a
+        a, b = z[i - 1], z[i]
+        z[i - 1], z[i] = cosine * a + sine * b, cosine * b - sine * a

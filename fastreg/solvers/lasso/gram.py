@@ -1,0 +1,62 @@
+"""The lasso on moments, where the whole Gram matrix is at hand."""
+
+import numpy as np
+
+from fastreg.design.limits import Floats, reserve
+from fastreg.kernels.active_set import SCRATCH_ROWS
+from fastreg.kernels.lasso import (
+    L1,
+    L2,
+    NORMS,
+    SCRATCH,
+    TARGET,
+    ActiveSets,
+    Quadratics,
+    Solutions,
+    follow_paths,
+)
+from fastreg.progress import Progress
+from fastreg.solvers.lasso.problem import Problem, Solved
+
+_WORK = 2**27  # of tasks * models * p^2, between returns to Python
+
+
+def empty_sets(tasks: int, columns: int, active: int) -> ActiveSets:
+    """Allocate states with all coefficients 0, and room for so many active columns."""
+    reserve(tasks * active**2, f"factoring {active} columns for {tasks} fit(s)")
+    vectors = np.empty((tasks, SCRATCH + SCRATCH_ROWS, columns))
+    vectors[:, :SCRATCH] = 0.0
+    factors = np.empty((tasks, active, padded(active)))
+    return ActiveSets(vectors, np.zeros((tasks, 1 + columns), np.int64), factors)
+
+
+def padded(width: int) -> int:
+    """Round a row up to an odd number of cache lines, so that a column doesn't fall in one cache set."""
+    return width if width < 64 else (-(-width // 8) | 1) * 8
+
+
+def empty_solutions(alphas: Floats, columns: int, refit: bool) -> Solutions:
+    """Allocate room for the models at ``alphas``."""
+    coefs = np.zeros((*alphas.shape, columns))
+    refits = np.zeros(coefs.shape if refit else (0, 0, 0))
+    return Solutions(alphas, coefs, refits, np.full(alphas.shape, np.nan), np.zeros(alphas.shape, np.int64))
+
+
+def solve_on_moments(problem: Problem, alphas: Floats, refit: bool) -> Solved:
+    """Solve each task at its descending penalties."""
+    (tasks, models), p, rules = alphas.shape, problem.batch.p, problem.options.rules
+    products, vectors = problem.products, np.empty((tasks, 4, p))
+    vectors[:, TARGET], vectors[:, L1], vectors[:, L2] = products[:, -1, :-1], problem.l1, problem.l2
+    vectors[:, NORMS] = np.sqrt(np.maximum(products.diagonal(0, 1, 2)[:, :-1], 0))
+    quadratics = Quadratics(products, vectors, problem.energies, np.full(tasks, p))
+    active = 0 if rules.descent else p if rules.ridged else min(p, int(problem.batch.counts.max()) + 8)
+    states, out = empty_sets(tasks, p, active), empty_solutions(alphas, p, refit)
+    step = 1 if rules.descent else max(_WORK // (tasks * p * p * (1 + rules.ridged * p // 128)), 1)
+    spans, going = np.zeros((tasks, 3), np.int64), np.ones(tasks, bool)
+    with Progress(models, "lasso") as progress:
+        for start in range(0, models, step):
+            spans[:, 0], spans[:, 1] = start, going * min(start + step, models)
+            follow_paths(quadratics, states, rules, out, spans)
+            going &= states.orders[:, 0] <= rules.max_size
+            progress.advance(step)
+    return Solved(out.coefs, None, problem.means, out.gaps, out.rounds, out.refits if refit else None)

@@ -1,0 +1,2 @@
+def solve_iteratively(problem, alphas, wanted):
+    raise NotImplementedError
