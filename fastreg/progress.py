@@ -1,10 +1,15 @@
 """A progress bar for long work, in a terminal or a notebook, and silent elsewhere."""
 
 import sys
+from contextvars import ContextVar
+from threading import Event
 from time import monotonic
 from typing import Any, Self
 
 _DELAY = 1.0  # seconds before a bar appears
+
+# Set in worker threads, which Ctrl-C doesn't reach. They draw no bar, and stop at the next step after it.
+abandoned: ContextVar[Event | None] = ContextVar("fastreg_abandoned", default=None)
 
 
 class Progress:
@@ -20,6 +25,10 @@ class Progress:
 
     def advance(self, steps: float = 1) -> None:
         """Record so many more steps."""
+        if (event := abandoned.get()) is not None:
+            if event.is_set():
+                raise KeyboardInterrupt
+            return
         self.done += steps
         if self.bar is not None:
             self.bar.update(steps)

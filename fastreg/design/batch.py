@@ -80,6 +80,14 @@ class Batch(ABC):
             raise ValueError(f"{purpose} needs the rows, and Moments don't hold them: pass X and y")
         return self.data
 
+    def stored_folds(self, k: int, seed: int) -> "Batch":
+        """Give every task cut into k folds, where the rows aren't at hand to be dealt with ``seed``."""
+        if self.folds is None:
+            raise ValueError(f"cross-validation needs each fold's moments: make the Moments with folds={k}")
+        if (stored := self.folds.tasks // self.tasks) != k:
+            raise ValueError(f"the moments were stored in {stored} folds, so cv must be {stored}, got {k}")
+        return self.folds
+
     def products(self, fit_intercept: bool) -> tuple[Floats, Floats]:
         """Give the cross-products of ``[X y]``, (tasks, q, q), and the point that they are taken about."""
         weight, origin, offset, cross = self.moments

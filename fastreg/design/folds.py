@@ -119,12 +119,16 @@ def split(batch: Batch, splitting: Splitting) -> Iterator[Split]:
     Where ``batch.folds`` is already set, those are the folds. Otherwise the first cut is left in
     ``batch.parts``, so that one pass over the rows serves the whole as well as the folds.
     """
-    if batch.folds is not None:
-        k = batch.folds.tasks // batch.tasks
-        if splitting.cv != k or splitting.n_repeats > 1:
-            raise ValueError(f"the moments were stored in {k} folds, so cv must be {k}, without repeats")
-        return iter([Split(Union(batch.folds, 1 - np.eye(k)), batch.folds)])
-    data = batch.require_rows("cross-validation without stored folds")
+    data = batch.data
+    if data is None or batch.folds is not None:
+        k = splitting.cv
+        if not isinstance(k, int) or not splitting.shuffle or splitting.n_repeats > 1:
+            raise ValueError(
+                "Moments and Dask inputs hold one set of shuffled folds: cv must be their number, "
+                "with shuffle=True and without repeats"
+            )
+        folds = batch.stored_folds(k, splitting.seed)
+        return iter([Split(Union(folds, 1 - np.eye(k)), folds)])
     if isinstance(splitting.cv, list):
         return _given_splits(batch, [splitting.cv])
     if isinstance(splitting.cv, int | float | str):
