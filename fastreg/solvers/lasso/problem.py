@@ -114,43 +114,32 @@ class Problem:
         largest = self.pulls.max(axis=1) / (self.options.l1_ratio or 1e-3)
         return np.where(largest > 0, largest, 1.0)
 
-    def _null_gradients(self) -> Floats:
-        batch, free = self.batch, np.flatnonzero(self.options.factors == 0)
-        null = None
-        if 0 < len(free) < batch.p:
-            options = RidgeOptions(self.options.fit_intercept)
-            null = solve_ridge(batch.with_columns(free), np.zeros((batch.tasks, 1)), options)
-            coefs = null.dense(len(free))[:, 0, 0]
-            if self.options.positive and (coefs < 0).any():
-                coefs = self._positive_null(free)
-        if self.on_moments:
-            gradients = self.products[:, -1, :-1]
-            return (
-                gradients
-                if null is None
-                else gradients - (coefs[:, None] @ self.products[:, free, :-1])[:, 0]
-            )
-        X, residuals = batch.require_rows("this route").X, self.responses
-        slabs, (weights, totals, _, anchors, _) = batch.slabs, batch.weighting
-        if null is not None:
-            values = X[:, free] if isinstance(X, np.ndarray) else X[:, free].toarray()
-            values = values.reshape(slabs, -1, len(free))
-            values = values - values[:, anchors[:1]] * self.options.fit_intercept
-            residuals = residuals - (coefs.reshape(slabs, -1, len(free)) @ values.mT).reshape(residuals.shape)
+    def gradients(self, residuals: Floats) -> Floats:
+        """Multiply each task's residuals, (tasks, n), by its weights and its centred columns."""
+        batch, (weights, totals, *_) = self.batch, self.batch.weighting
         if self.options.fit_intercept:
             residuals = residuals - (np.vecdot(weights, residuals) / totals)[:, None]
-        residuals = residuals * weights
+        X, residuals = batch.require_rows("this route").X, residuals * weights
         if not isinstance(X, np.ndarray):
             return np.asarray(residuals @ X)
-        stack = X.reshape(slabs, -1, batch.p)
-        return matmul(residuals.reshape(slabs, -1, stack.shape[1]), stack).reshape(batch.tasks, -1)
+        stack = X.reshape(batch.slabs, -1, batch.p)
+        return matmul(residuals.reshape(batch.slabs, -1, stack.shape[1]), stack).reshape(batch.tasks, -1)
 
-    def _positive_null(self, free: Indices) -> Floats:
-        from fastreg.solvers.lasso.gram import solve_on_moments
-
-        options = LassoOptions(np.zeros(len(free)), fit_intercept=self.options.fit_intercept, positive=True)
-        problem = Problem(self.batch.with_columns(free), options, UNLIMITED)
-        return solve_on_moments(problem, np.zeros((self.batch.tasks, 1)), False).coefs[:, 0]
+    def _null_gradients(self) -> Floats:
+        """Give the gradients at least squares on the unpenalised columns, without any sign constraint."""
+        batch, free = self.batch, np.flatnonzero(self.options.factors == 0)
+        if not 0 < len(free) < batch.p:
+            return self.products[:, -1, :-1] if self.on_moments else self.gradients(self.responses)
+        own, options = batch.with_columns(free), RidgeOptions(self.options.fit_intercept)
+        null = solve_ridge(own, np.zeros((batch.tasks, 1)), options)
+        if self.on_moments:
+            return (
+                self.products[:, -1, :-1] - (null.dense(len(free))[:, 0] @ self.products[:, free, :-1])[:, 0]
+            )
+        values = own.require_rows("this route").X
+        slabs = [values] if batch.slabs == 1 else np.split(values, batch.slabs)
+        fitted = [null.predict(slabs[t * batch.slabs // batch.tasks], t)[:, 0, 0] for t in range(batch.tasks)]
+        return self.gradients(self.responses + (self.y_means[:, None] - fitted))
 
 
 def _suits_moments(batch: Batch, models: int) -> bool:
