@@ -1,0 +1,218 @@
+"""``assess``: nested cross-validation of a whole procedure, its tuning included."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import _safe_indexing
+
+from fastreg.design.batch import Batch
+from fastreg.design.features import Features
+from fastreg.design.folds import Split, check_splitting, split
+from fastreg.design.limits import Floats, Indices
+from fastreg.fits import Fits
+from fastreg.kernels.runtime.threads import use_threads
+from fastreg.progress import Progress
+from fastreg.selection.assessment import Assessment, Layout, Outcome, PairedAssessment
+from fastreg.selection.procedures import fit_procedure, share_inner_folds
+from fastreg.selection.protocol import PathMethod
+from fastreg.selection.refits import Rows, Table, run_refits
+from fastreg.selection.scoring import Scoring
+from fastreg.selection.supports import column_labels, final_step, fitted_support, supports
+
+_FEW_FOLDS = 16  # so many models score all rows in one product sooner than their own rows are gathered
+_TUNED = ("alpha_", "l1_ratio_", "C_", "size_")
+
+
+def assess(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    cv: Any = None,
+    scoring: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    n_repeats: int = 1,
+    shuffle: bool = True,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> Any:
+    """Estimate a procedure's error on new rows by running all of it, tuning included, in each outer fold.
+
+    Parameters
+    ----------
+    model : estimator, or a dict or list of estimators
+        Any scikit-learn estimator, pipeline or search. Several are compared on the same folds.
+    X : array, sparse matrix or frame of shape (n, p), or Moments with folds
+    y : array of shape (n,)
+    cv : int, float, "loo", splitter or list of (training rows, validation rows)
+        The outer folds, as in :func:`tune`: 10 by default. The inner folds are the model's own.
+    scoring : str or scorer, optional
+        By default squared error, or log loss for a classifier. A scikit-learn scorer is negated.
+    sample_weight, groups : array of shape (n,), optional
+        Both reach the inner folds too. Rows of one group are never split.
+    n_repeats : int
+        Repeat the outer folds so many times with other shuffles.
+    shuffle : bool
+    random_state : int, Generator or None
+    n_jobs : int, optional
+        Threads, by default the model's. Plain refits go through joblib, by default one at a time.
+
+    Returns
+    -------
+    Assessment, or PairedAssessment for several models
+
+    Notes
+    -----
+    The result is that of a loop that fits the model to each outer training set, with one exception. On tall
+    data (at least 10,000 rows, and as many for each column as outer times inner folds), shuffled inner
+    folds are dealt within each outer fold, so that one pass over the rows serves every fit.
+
+    Examples
+    --------
+    >>> import fastreg as fr
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> found = fr.assess(fr.LassoCV(), X, y)
+    >>> found.fold_errors.shape, found.predictions.shape, list(found.params[0])[-1]
+    ((10,), (442,), 'alpha')
+    >>> fr.assess({"tuned": fr.LassoCV(), "too strong": fr.Lasso(alpha=2)}, X, y).best
+    'tuned'
+    """
+    models = _named(model)
+    with use_threads(n_jobs):
+        runners = [
+            (_Paths if isinstance(own, PathMethod) else _Refits)(own, X, y, sample_weight, groups, n_jobs)
+            for own in models.values()
+        ]
+    _require_comparable(list(models.values()), scoring)
+    batch = runners[0].batch
+    splitting = check_splitting(
+        batch, cv, default=10, shuffle=shuffle, random_state=random_state, n_repeats=n_repeats
+    )
+    outcomes: list[list[Outcome]] = [[] for _ in runners]
+    with Progress(None, "outer folds") as progress:
+        for piece in split(batch, splitting):
+            for runner, own in zip(runners, outcomes):
+                for outcome in runner.run(piece, scoring):
+                    own.append(outcome)
+                    progress.advance()
+    n = 0 if batch.data is None else len(batch.data.y)
+    layout = Layout(n, max(splitting.n_repeats, getattr(cv, "n_repeats", 1)), splitting.cv == "loo")
+    found = {
+        name: Assessment.from_outcomes(name, own, layout, runner.labels)
+        for name, own, runner in zip(models, outcomes, runners)
+    }
+    if not isinstance(model, Mapping | list | tuple):
+        return found.popitem()[1]
+    pairs = np.array([[layout.summarise(own, other) for other in outcomes] for own in outcomes])
+    return PairedAssessment(found, pairs[..., 0], pairs[..., 1])
+
+
+def _named(model: Any) -> dict[str, Any]:
+    if isinstance(model, Mapping):
+        models = {str(name): own for name, own in model.items()}
+    else:
+        listed = model if isinstance(model, list | tuple) else [model]
+        kinds = [type(own).__name__ for own in listed]
+        names = [f"{kind} {j + 1}" if kinds.count(kind) > 1 else kind for j, kind in enumerate(kinds)]
+        models = dict(zip(names, listed))
+    if not models:
+        raise ValueError("model is empty: give an estimator, or several")
+    return models
+
+
+def _require_comparable(models: list[Any], scoring: Any) -> None:
+    if len({is_classifier(model) for model in models}) > 1:
+        raise ValueError("model mixes classifiers and regressors, whose errors can't be compared")
+    if scoring is None and len({hasattr(model, "predict_proba") for model in models}) > 1:
+        raise ValueError("only some of these classifiers have a log loss: pass scoring='error_rate'")
+
+
+class _Paths:
+    """Runs one of fastreg's estimators, with the outer training sets as the tasks of a batch."""
+
+    def __init__(self, model: Any, X: Any, y: Any, weights: Any, groups: Any, n_jobs: int | None) -> None:
+        self.model, self.n_jobs = model, model.n_jobs if n_jobs is None else n_jobs
+        with use_threads(self.n_jobs):
+            self.batch: Batch = model._read(X, y, weights, groups)
+        self.labels = self.batch.features.column_labels
+
+    def run(self, piece: Split, scoring: Any) -> list[Outcome]:
+        data, outcomes = self.batch.data, []
+        train, held, measure = piece.train, piece.held, Scoring(self.model, scoring)
+        if data is not None and train.data is not data:
+            train, held = train.with_data(data), held.with_data(data)
+        with use_threads(self.n_jobs):
+            fits, params = fit_procedure(self.model, train, share_inner_folds(self.model, train))
+            masks: Any = supports(fits, self.batch.features)
+            errors = measure.errors(fits, held)[:, 0] if data is None or measure.loss is None else None
+            for task, (rows, weights, scores) in enumerate(self._scores(fits, held)):
+                losses = None
+                if data is not None and measure.loss is not None:
+                    losses = measure.loss(scores[:, None], data.y[rows])[:, 0]
+                error = np.average(losses, weights=weights) if errors is None else errors[task]
+                mask = None if masks is None else masks[task]
+                predictions = self._predictions(fits.task(task), rows, scores)
+                outcomes.append(Outcome(error, params[task], mask, rows, weights, losses, *predictions))
+        return outcomes
+
+    def _scores(self, fits: Fits, held: Batch) -> Iterator[tuple[Indices, Floats, Any]]:
+        """Yield each fold's rows, their weights, and its model's scores on them, (rows, outputs)."""
+        if held.data is None:
+            yield from [(np.empty(0, np.int64), np.empty(0), None)] * held.tasks
+            return
+        X, every = held.data.raw, None
+        if held.tasks <= _FEW_FOLDS and 2 * held.counts.sum() > X.shape[0]:
+            every = replace(fits, coefs=fits.coefs.swapaxes(0, 1), intercepts=fits.intercepts.swapaxes(0, 1))
+            every = every.predict(X)
+        for task in range(held.tasks):
+            rows, weights = held.rows(task)
+            yield rows, weights, fits.predict(X[rows], task)[:, 0] if every is None else every[rows, task]
+
+    def _predictions(self, fits: Fits, rows: Indices, scores: Any) -> tuple[Any, Any]:
+        data = self.batch.data
+        if data is None:
+            return None, None
+        if data.classes is None:
+            return scores[:, 0] if scores.shape[1] == 1 else scores, None
+        model, X = self.model._with({}), data.raw[rows]
+        model._adopt(fits, Features(self.batch.p), self.batch)
+        return model.predict(X), model.predict_proba(X) if hasattr(model, "predict_proba") else None
+
+
+class _Refits:
+    """Runs any other estimator, with a clone for each outer fold."""
+
+    def __init__(self, model: Any, X: Any, y: Any, weights: Any, groups: Any, n_jobs: int | None) -> None:
+        self.model, self.n_jobs, self.table = model, n_jobs, Table.read(model, X, y, weights, groups)
+        self.batch: Batch = self.table.batch
+        self.labels = column_labels(X)
+
+    def run(self, piece: Split, scoring: Any) -> list[Outcome]:
+        jobs = ((piece.train.rows(t), piece.held.rows(t), scoring) for t in range(piece.train.tasks))
+        return run_refits(self._fold, jobs, self.n_jobs)
+
+    def _fold(self, train: Rows, held: Rows, scoring: Any) -> Outcome:
+        table, (rows, weights) = self.table, held
+        fitted, X, classes = (
+            table.fit(self.model, train),
+            _safe_indexing(table.X, rows),
+            table.batch.data.classes,
+        )
+        losses, probabilities = table.losses(fitted, rows, scoring), None
+        error = (
+            table.error(fitted, held, scoring)[0] if losses is None else np.average(losses, weights=weights)
+        )
+        predictions = np.asarray(fitted.predict(X), float if classes is None else None)
+        predictions = predictions[:, 0] if predictions.shape[1:] == (1,) else predictions
+        if classes is not None and hasattr(fitted, "predict_proba"):
+            probabilities = fitted.predict_proba(X) @ (fitted.classes_[:, None] == classes)
+        last = final_step(fitted)[0]
+        params = {name[:-1]: getattr(last, name) for name in _TUNED if hasattr(last, name)}
+        params |= getattr(fitted, "best_params_", {})
+        support = fitted_support(fitted, self.labels)
+        return Outcome(error, params, support, rows, weights, losses, predictions, probabilities)

@@ -1,0 +1,85 @@
+"""Run a whole procedure, tuning included, on many training sets of the same rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastreg.design.batch import Batch, RowBatch, Union
+from fastreg.design.folds import fold_labels, partition
+from fastreg.design.rows import RowSets
+from fastreg.fits import Fits, concatenate
+
+TALL_ROWS = 10_000  # below this a pass for each outer fold costs little beside the solves
+_FOLD_GROUPS = 20  # groups in each cell, so that dealing them whole leaves the inner folds level
+_RUN_SIZE = 2**25  # floats that the moments of all the folds in one solver call may take
+
+
+def fit_procedure(model: Any, batch: Batch, cells: Batch | None = None) -> tuple[Fits, list[dict[str, Any]]]:
+    """Fit ``model`` to each task, and list what its tuning chose there. ``cells`` fix the inner folds."""
+    if not hasattr(model, "_search"):
+        fits = [model._solve(run, {}) for run in _runs(batch, _run_length(batch, 1), None)]
+        return concatenate(fits, batch.p, axis=0), [{} for _ in range(batch.tasks)]
+    cv = batch.tasks - 1 if batch.data is None else model._splitting(batch).cv
+    # Leave-one-out and splitters may cut training sets into different numbers of folds.
+    length = (
+        _run_length(batch, cv)
+        if isinstance(cv, int)
+        else _run_length(batch, 1)
+        if isinstance(cv, float)
+        else 1
+    )
+    fits, params = [], []
+    for run in _runs(batch, length, cells):
+        found = model._search(run)
+        fits.append(found.chosen)
+        params += [found.candidates.params(task)[best] for task, best in enumerate(found.best.tolist())]
+    return concatenate(fits, batch.p, axis=0), params
+
+
+def share_inner_folds(model: Any, train: Batch) -> Batch | None:
+    """Cut each outer fold of tall data into the model's k inner cells, or give ``None`` to leave it to cut.
+
+    Inner fold j of a training set is then cell j of all its outer folds, so one pass serves every fit.
+    """
+    data = train.data
+    if data is None or not (hasattr(model, "_search") and model._works_from_moments()):
+        return None
+    if not isinstance(train, Union) or train.source.tasks != train.tasks:
+        return None
+    outer, inner = train.source, model._splitting(train)
+    if not (isinstance(inner.cv, int) and inner.shuffle):
+        return None
+    if outer.counts.sum() < max(TALL_ROWS, outer.tasks * inner.cv * outer.p) or outer.counts.min() < inner.cv:
+        return None
+    rows = [outer.rows(task)[0] for task in range(outer.tasks)]
+    if (
+        data.groups is not None
+        and min(len(np.unique(data.groups[own])) for own in rows) < _FOLD_GROUPS * inner.cv
+    ):
+        return None
+    return partition(outer, [fold_labels(data, own, inner)[0] for own in rows], inner.cv)
+
+
+def _run_length(batch: Batch, folds: int) -> int:
+    side = min(batch.p + batch.targets, 2 * int(batch.counts.max()))
+    return max(_RUN_SIZE // (folds * side**2), 1)
+
+
+def _runs(batch: Batch, length: int, cells: Batch | None) -> Iterator[Batch]:
+    """Yield the tasks so many at a time, each run with its inner folds where those are fixed."""
+    for start in range(0, batch.tasks, length):
+        run: Batch
+        if isinstance(batch, Union):
+            members = batch.members[start : start + length]
+            run = Union(batch.source, members)
+            if cells is not None:
+                run.folds = Union(cells, np.kron(members, np.eye(cells.tasks // batch.tasks)))
+            elif batch.data is None:  # the inner folds are the other stored folds
+                run.folds = Union(batch.source, np.eye(batch.tasks)[members.nonzero()[1]])
+        else:
+            tasks = range(start, min(start + length, batch.tasks))
+            run = RowBatch(
+                batch.require_rows("resampling"), RowSets.join([batch.rows(task) for task in tasks])
+            )
+        yield run
