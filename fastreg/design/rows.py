@@ -1,5 +1,6 @@
 """Sets of weighted rows, and their moments."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,13 +9,26 @@ from scipy import sparse
 
 from fastreg.design.data import Data
 from fastreg.design.limits import Floats, Indices, reserve
-from fastreg.kernels.moments import Chunk, Stack, accumulate, pool_sets
+from fastreg.kernels.moments import (
+    BLOCK_ROWS,
+    BLOCK_WIDTH,
+    Source,
+    Stack,
+    Sweep,
+    accumulate,
+    add_rows,
+    pool_sets,
+    pool_share,
+)
 from fastreg.kernels.runtime.threads import thread_count
 from fastreg.progress import Progress
 
-_BLOCK_ROWS = 256
-_LANES = 8  # a large set is cut into a fixed number of tasks, so the bits don't depend on the threads
-_CHUNK_SIZE = 2**20  # entries of X between returns to Python: they stay in cache while every fold reads them
+_MOST_LANES = 16
+_TASK_WORK = 2**21  # multiplications that repay a task
+_CALL_WORK = 2**32  # and that come between returns to Python
+_COPY_SIZE = 2**20  # entries converted at a time, where kernels can't read X in place
+_DENSE_SHARE = 0.05  # above this share of stored entries, dense blocks are quicker than sparse products
+_NO_DOUBLES, _NO_SINGLES = np.empty(0), np.empty(0, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +56,13 @@ class RowSets:
         span = slice(self.starts[index], self.starts[index + 1])
         return self.rows[span], self.weights[span]
 
+    def between(self, start: int, stop: int) -> Self:
+        """Keep the rows from ``start`` to ``stop``, numbered from ``start``."""
+        sets = [
+            (*self[t], slice(*self[t][0].searchsorted([start, stop]))) for t in range(len(self.starts) - 1)
+        ]
+        return self.join([(rows[span] - start, weights[span]) for rows, weights, span in sets])
+
 
 def empty_stack(sets: int, q: int) -> Stack:
     """Allocate the moments of so many empty sets."""
@@ -49,53 +70,137 @@ def empty_stack(sets: int, q: int) -> Stack:
     return Stack(np.zeros(sets), np.zeros((sets, q)), np.zeros((sets, q)), np.zeros((sets, q, q)))
 
 
+def writable(*fields: Floats) -> Stack:
+    """Make a stack of arrays that a pickle or a worker may have left read-only, which kernels refuse."""
+    return Stack(*(np.require(field, requirements="CAW") for field in fields))
+
+
 def pool(parts: Stack, members: Floats) -> Stack:
     """Merge each run of ``members.shape[1]`` parts in every way that a row of 0s and 1s lists."""
     (ways, run), (count, q) = members.shape, parts.origin.shape
     out = empty_stack(count // run * ways, q)
-    pool_sets(parts, members, out, np.empty((len(out.weight), run, q)))
+    workers = _workers(len(out.weight), 4 * count * ways * q * q)
+    _run(pool_share, pool_sets, parts, members, out, np.empty((workers, run, q)))
     return out
+
+
+def merge(stacks: Sequence[Stack]) -> Stack:
+    """Merge stacks of equally many sets, set by set."""
+    if len(stacks) == 1:
+        return stacks[0]
+    parts = Stack(*(np.stack(field, 1).reshape(-1, *field[0].shape[1:]) for field in zip(*stacks)))
+    return pool(parts, np.ones((1, len(stacks))))
 
 
 def stack_moments(data: Data, sets: RowSets) -> Stack:
     """Compute the moments of each set, in one pass over the rows and without a whole copy of them."""
-    if data.sparse:
-        return _sparse_moments(data, sets)
-    count, (n, p) = len(sets.starts) - 1, data.raw.shape
-    q, size = p + data.y.shape[1], len(sets.rows) // count
-    lanes = max(min(-(-_LANES // count), size // max(q, 2**21 // q**2)), 1)
-    lanes = 1 << (lanes.bit_length() - 1)
-    stack = empty_stack(count * lanes, q)
-    blocks = np.empty((min(thread_count(), count * lanes), min(_BLOCK_ROWS, size + 1) + 1, q))
-    # Short sets, such as simulated replicates, gain nothing from sharing the cache.
-    step = n if size <= _BLOCK_ROWS else max(_CHUNK_SIZE // q, _BLOCK_ROWS * lanes * (n // size))
-    if step >= n:
-        edges = np.array([sets.starts[:-1], sets.starts[1:]])
-    else:
-        firsts = np.arange(0, n + step, step)
-        edges = np.array([sets.starts[t] + np.searchsorted(sets[t][0], firsts) for t in range(count)]).T
-    if lanes == 1:
-        spans = np.stack([edges[:-1], edges[1:]], axis=-1)
-    else:
-        cuts = edges[:-1, :, None] + np.diff(edges, axis=0)[:, :, None] * np.arange(lanes + 1) // lanes
-        spans = np.stack([cuts[..., :-1], cuts[..., 1:]], axis=-1).reshape(len(cuts), -1, 2)
-    with Progress(len(spans), "moments") as progress:
-        for index, span in enumerate(np.ascontiguousarray(spans)):
-            chunk = Chunk(*flatten(data.raw[index * step : (index + 1) * step]), index * step, data.y)
-            accumulate(chunk, sets.rows, sets.weights, span, stack, blocks)
-            progress.advance()
-    return pool(stack, np.ones((1, lanes)))
+    running = RunningMoments(len(sets.starts) - 1, data.raw.shape[1] + data.y.shape[1])
+    running.add(data.raw, data.y, sets)
+    return running.total()
 
 
-def flatten(X: Any) -> tuple[Floats, int, int]:
-    """View a dense matrix as (values, row step, column step). Only odd dtypes and strides are copied."""
-    if X.dtype != np.float64 or min(X.strides) <= 0 or not X.flags.aligned:
-        X = X.astype(np.float64)
+class RunningMoments:
+    """The moments of several sets, to which rows are added as they arrive."""
+
+    def __init__(self, sets: int, q: int) -> None:
+        self.sets, self.q = sets, q
+        self.stacks: dict[int, Stack] = {}  # by the number of lanes that each set is cut into
+
+    def add(self, X: Any, y: Floats, sets: RowSets) -> None:
+        """Add rows of a checked X and y to each set."""
+        dense = isinstance(X, np.ndarray)
+        if dense and _in_place(X):
+            self._sweep(X, y, sets)
+        elif not dense and X.nnz < _DENSE_SHARE * X.shape[0] * X.shape[1]:
+            earlier = [self.stacks[1]] if 1 in self.stacks else []
+            self.stacks[1] = merge([*earlier, _sparse_moments(X, y, sets)])
+        else:
+            X, step = X if dense else X.tocsr(), max(_COPY_SIZE // self.q, self.q)
+            for start in range(0, len(y), step):
+                rows, own = X[start : start + step], sets.between(start, start + step)
+                self._sweep(rows.astype(np.float64) if dense else rows.toarray(), y[start:], own)
+
+    def is_finite(self) -> bool:
+        """Tell whether every entry so far was finite, and its square too."""
+        return all(
+            np.einsum("tjj->", stack.cross) + np.vdot(stack.origin, stack.origin) < 1e300
+            for stack in self.stacks.values()
+        )
+
+    def total(self) -> Stack:
+        """Give the moments of each set."""
+        pooled = [own if lanes == 1 else pool(own, np.ones((1, lanes))) for lanes, own in self.stacks.items()]
+        return merge(pooled or [empty_stack(self.sets, self.q)])
+
+    def _sweep(self, X: Any, y: Floats, sets: RowSets) -> None:
+        row_work = self.q * (self.q + 100)  # about the multiplications that a row's time would buy
+        lanes = self._lanes(len(sets.rows) // self.sets, row_work)
+        if lanes not in self.stacks:
+            self.stacks[lanes] = empty_stack(self.sets * lanes, self.q)
+        values, *steps = flatten(X)
+        typed = (values, _NO_SINGLES) if values.dtype == np.float64 else (_NO_DOUBLES, values)
+        source, tasks = Source(*typed, *steps, y.ravel(), y.shape[1]), self.sets * lanes
+        blocks = _aligned((_workers(tasks, len(sets.rows) * row_work), self.q + 1, BLOCK_WIDTH))
+        longest = len(sets.rows) if self.sets == 1 else int((sets.starts[1:] - sets.starts[:-1]).max())
+        count = -(-longest // (lanes * BLOCK_ROWS))
+        step = _CALL_WORK // (tasks * BLOCK_ROWS * row_work) + 1
+        with Progress(count, "moments") as progress:
+            for first in range(0, count, step):
+                last = min(first + step, count)
+                sweep = Sweep(sets.starts, sets.rows, sets.weights, lanes, first, last)
+                _run(add_rows, accumulate, source, sweep, self.stacks[lanes], blocks)
+                progress.advance(last - first)
+
+    def _lanes(self, size: int, row_work: int) -> int:
+        """Choose how many tasks to cut a set into, from its size alone, so that threads change no bits.
+
+        Each lane has moments of its own to clear and pool, which its rows must repay.
+        """
+        wanted = max(
+            min(size // (32 * self.q), _MOST_LANES), min(_MOST_LANES // self.sets, size // self.q), 1
+        )
+        wanted = 2 if wanted == self.sets == 1 else wanted
+        lanes = min(wanted, size // max(_TASK_WORK // row_work, BLOCK_ROWS), 256 // self.sets)
+        return 1 << max(lanes.bit_length() - 1, 0)
+
+
+def flatten(X: Any) -> tuple[Any, int, int]:
+    """View a matrix with positive strides as (values, row step, column step)."""
     if X.flags.c_contiguous:
         return X.ravel(), X.shape[1], 1
-    row_step, column_step = X.strides[0] // 8, X.strides[1] // 8
+    if X.flags.f_contiguous:
+        return X.T.ravel(), 1, X.shape[0]
+    row_step, column_step = X.strides[0] // X.itemsize, X.strides[1] // X.itemsize
     extent = (X.shape[0] - 1) * row_step + (X.shape[1] - 1) * column_step + 1
-    return np.lib.stride_tricks.as_strided(X, (extent,), (8,), writeable=False), row_step, column_step
+    return (
+        np.lib.stride_tricks.as_strided(X, (extent,), (X.itemsize,), writeable=False),
+        row_step,
+        column_step,
+    )
+
+
+def _workers(tasks: int, work: int) -> int:
+    return 1 if work < _TASK_WORK else min(thread_count(), tasks, work // _TASK_WORK + 1)
+
+
+def _run(share: Callable[..., None], driver: Callable[..., None], *args: Any) -> None:
+    """Call a driver whose last argument has scratch for each worker. One worker needn't wake or compile it."""
+    if len(args[-1]) == 1:
+        share(*args, 0)
+    else:
+        driver(*args)
+
+
+def _in_place(X: Any) -> bool:
+    return X.dtype in (_NO_DOUBLES.dtype, _NO_SINGLES.dtype) and X.flags.aligned and min(X.strides) > 0
+
+
+def _aligned(shape: tuple[int, int, int]) -> Floats:
+    """Allocate an array that starts on a cache line: a vector load that spans two costs double."""
+    size = shape[0] * shape[1] * shape[2]
+    spare = np.empty(size + 7)
+    start = -spare.ctypes.data % 64 // 8
+    return spare[start : start + size].reshape(shape)
 
 
 def shift_full_columns(X: Any, weights: Floats) -> tuple[Any, Floats]:
@@ -110,8 +215,8 @@ def shift_full_columns(X: Any, weights: Floats) -> tuple[Any, Floats]:
     return X, origin
 
 
-def _sparse_moments(data: Data, sets: RowSets) -> Stack:
-    table = sparse.hstack([data.raw, sparse.csc_array(data.y)], format="csr")
+def _sparse_moments(X: Any, y: Floats, sets: RowSets) -> Stack:
+    table = sparse.hstack([X, sparse.csc_array(y)], format="csr")
     stack = empty_stack(len(sets.starts) - 1, table.shape[1])
     for task, cross in enumerate(stack.cross):
         rows, weights = sets[task]

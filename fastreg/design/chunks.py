@@ -1,0 +1,126 @@
+"""Read rows that arrive in chunks: check each chunk against the first, and keep the moments of each fold."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from fastreg.design.batch import Batch, MomentBatch
+from fastreg.design.data import Data, Response, check_response, read_matrix, read_numbers, require_finite
+from fastreg.design.features import UNPENALISED, Coding, Features
+from fastreg.design.folds import deal
+from fastreg.design.frames import choose_coding, every_level
+from fastreg.design.limits import Indices
+from fastreg.design.rows import RowSets, RunningMoments
+from fastreg.kernels.moments import Stack
+from fastreg.kernels.streams import sort_by_label
+
+_PIECE_ROWS = 2**18  # rows indexed at a time, so that a memory map needs no array as long as itself
+
+
+@contextmanager
+def naming_chunk(index: int) -> Iterator[None]:
+    """Put a chunk's number in front of the errors that reading it raises."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"chunk {index}: {error}") from None
+
+
+def unpack(chunk: Any) -> tuple[Any, Any, Any]:
+    """Give a chunk's X, y and weights."""
+    if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
+        raise TypeError(f"a chunk must be (X, y) or (X, y, weight), got {type(chunk).__name__}")
+    return chunk[0], chunk[1], chunk[2] if len(chunk) == 3 else None
+
+
+def is_empty(X: Any, y: Any) -> bool:
+    """Tell whether a chunk has no rows."""
+    return all(
+        (part.shape[:1] == (0,)) if hasattr(part, "shape") else np.shape(part) == (0,) for part in (X, y)
+    )
+
+
+def first_features(X: Any) -> Features:
+    """Give the columns that the first chunk sets for all. The coding of factors is left to ``coded_batch``."""
+    return every_level(X) if hasattr(X, "columns") else read_matrix(X, UNPENALISED)[1]
+
+
+def read_chunk(X: Any, y: Any, weights: Any, features: Features, response: Response) -> Data:
+    """Check all of a chunk but that X is finite. Unlike a whole data set, it may weigh nothing."""
+    raw, given = read_matrix(X, features, owner="the first chunk")
+    if given.count != features.count:
+        raise ValueError(f"X has {given.count} columns, but the first chunk has {features.count}")
+    if weights is None or (weights := read_numbers("sample_weight", weights)).any():
+        return check_response(raw, features, y, weights, response, None)
+    data = check_response(raw, features, y, weights == 0, response, None)
+    return replace(data, weights=np.zeros(len(data.y)))
+
+
+def coded_batch(counts: Indices, moments: Stack, features: Features, coding: Coding) -> Batch:
+    """Keep a method's columns among those of every level, as reading one whole frame would have."""
+    batch = MomentBatch(moments, counts, features)
+    if not features.factors or not features.names:
+        return batch
+    occurs, groups = (moments.origin + moments.offset).any(axis=0), features.groups
+    places = {j: np.flatnonzero(groups == j) for j, _, _ in features.factors}
+    found = {j: tuple(compress(levels, occurs[places[j]])) for j, levels, _ in features.factors}
+    chosen, kept = choose_coding(features.names, found, coding), np.ones(features.count, bool)
+    for j, _, first in chosen.factors:
+        kept[places[j]] = occurs[places[j]] & (occurs[places[j]].cumsum() > first)
+    return MomentBatch(batch.with_columns(np.flatnonzero(kept)).moments, counts, chosen)
+
+
+def require_filled(folds: Batch) -> Batch:
+    """Refuse to cross-validate with an empty fold."""
+    if not folds.counts.all():
+        raise ValueError(
+            f"cv={folds.tasks} needs a row of positive weight in every fold, got n_samples={folds.counts.sum()}"
+        )
+    return folds
+
+
+class FoldMoments:
+    """The moments of each of k folds, to which chunks are added in order.
+
+    Rows of positive weight are numbered from ``first_row`` and dealt as they would be in memory.
+    """
+
+    def __init__(self, q: int, k: int, seed: int, first_row: int) -> None:
+        self.k, self.seed, self.next_row = k, seed, first_row
+        self.counts, self.running = np.zeros(k, np.int64), RunningMoments(k, q)
+
+    def add(self, data: Data) -> None:
+        """Add a chunk from ``read_chunk``."""
+        n, p = data.raw.shape
+        if p + data.y.shape[1] != self.running.q:
+            raise ValueError(f"y has {data.y.shape[1]} columns, but the first chunk has {self.running.q - p}")
+        # Where every row is read, the moments show a NaN without a pass of its own.
+        if data.sparse or (data.weights is not None and not data.weights.all()):
+            require_finite("X", data.raw, data.features)
+        step = n if data.sparse else _PIECE_ROWS
+        for start in range(0, n, step):
+            X, y = data.raw[start : start + step] if step < n else data.raw, data.y[start : start + step]
+            weights = None if data.weights is None else data.weights[start : start + step]
+            self.running.add(X, y, self._deal(len(y), weights))
+        if not self.running.is_finite():
+            require_finite("X", data.raw, data.features)
+
+    def _deal(self, n: int, weights: Any) -> RowSets:
+        positive = None if weights is None else np.flatnonzero(weights)
+        count = n if positive is None else len(positive)
+        starts, rows = np.array([0, count]), np.arange(count)
+        if self.k > 1:
+            labels = deal(count, self.k, self.seed, self.next_row)
+            starts = np.append(0, np.bincount(labels, minlength=self.k).cumsum())
+            sort_by_label(labels, starts.copy(), rows)
+        self.counts += starts[1:] - starts[:-1]
+        self.next_row += count
+        if positive is None:
+            return RowSets(starts, rows, np.ones(count))
+        rows = positive[rows]
+        return RowSets(starts, rows, weights[rows])
