@@ -1,0 +1,172 @@
+"""The logistic problem of a batch: its automatic penalties, and the route to its solutions."""
+
+import warnings
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastreg.design.batch import Batch
+from fastreg.design.limits import Floats
+from fastreg.design.products import matmul
+from fastreg.fits import Fits
+from fastreg.kernels.losses import LOGISTIC
+from fastreg.kernels.newton import SEPARABLE, STOPPED, Settings
+from fastreg.solvers.logistic.design import (
+    Design,
+    LogisticOptions,
+    class_factors,
+    class_totals,
+    make_design,
+    row_weights,
+)
+from fastreg.solvers.logistic.engine import derivatives, minimise, pose
+from fastreg.solvers.logistic.wide import Solved, solve_in_row_space, solve_on_pools
+
+
+class LogisticProblem:
+    """``mean loss + alpha * (l1_ratio * |w|_1 + (1 - l1_ratio) * |w|^2 / 2)`` for each task of a batch."""
+
+    def __init__(self, batch: Batch, options: LogisticOptions) -> None:
+        self.batch, self.options = batch, options
+        classes, totals = self._classes()
+        require_classes(classes)
+        self.class_factors = class_factors(options.class_weight, classes, totals)
+        totals = totals * self.class_factors
+        self.totals = totals.sum(axis=1)
+        self.shares = totals / self.totals[:, None]
+        self.outputs = len(classes) if len(classes) > 2 else 1
+        intercepts = self.outputs * options.fit_intercept
+        self.settings = Settings(LOGISTIC, intercepts, False, False, options.tol, options.max_iter)
+
+    def _classes(self) -> tuple[Any, Floats]:
+        return self.batch.require_rows("logistic regression").classes, class_totals(self.batch)
+
+    @cached_property
+    def design(self) -> Design:
+        """The batch as Newton's method takes it."""
+        factors = None if self.options.class_weight is None else self.class_factors
+        return make_design(self.batch, self.options, row_weights(self.batch, factors))
+
+    @cached_property
+    def starts(self) -> Floats:
+        """The best models without columns. A class that a task lacks is all but ruled out."""
+        starts = np.zeros((self.batch.tasks, self.outputs, self.batch.p + 1))
+        if self.options.fit_intercept:
+            logs = np.log(np.maximum(self.shares, 1e-20))
+            starts[..., -1] = logs if self.outputs > 1 else logs[:, 1:] - logs[:, :1]
+        return starts
+
+    def automatic_alphas(self, count: int, eps: float | None = None) -> Floats:
+        """Space penalties geometrically for each task, from a model with next to nothing in it downwards."""
+        design, ratio, floor = self.design, self.options.l1_ratio, 1e-4
+        if ratio:
+            top = self._entry_alphas() / ratio
+            floor = np.where(
+                np.maximum(self.batch.counts, self.batch.weighting.totals) < self.batch.p, 1e-2, 1e-4
+            )
+        else:
+            # From ten times the whole curvature of the loss to a small part of the flattest column's.
+            spreads = np.divide(0.25, design.l2, out=np.zeros(design.l2.shape), where=design.l2 > 0)
+            top = 10 * spreads.sum(axis=1)
+            least = 1e-4 * spreads.min(axis=1, where=spreads > 0, initial=np.inf)
+            floor = np.clip(least / np.where(top > 0, top, 1.0), 1e-14, 1e-4)
+        ratios = np.reshape(floor if eps is None else eps, (-1, 1)) ** (np.arange(count) / max(count - 1, 1))
+        return np.where(top > 0, top, 1.0)[:, None] * ratios
+
+    def _entry_alphas(self) -> Floats:
+        """Find the l1 penalty at which each task's first penalised column enters."""
+        design, tasks = self.design, self.batch.tasks
+        columns = np.union1d(np.flatnonzero(self.options.factors == 0), [0])
+        alphas, starts = np.tile([1e200, 0.0], (tasks, 1, 1)), self.starts[..., np.append(columns, -1)]
+        settings = self.settings._replace(lasso=True, tol=1e-12)
+        slopes = minimise(pose(design.with_columns(columns), settings, alphas, starts, trail=True)).trail
+        slabs, n = design.y.shape
+        if isinstance(design.X, np.ndarray):
+            products = matmul(slopes.reshape(slabs, -1, n), design.X.reshape(slabs, n, -1))
+        else:
+            products = slopes.reshape(-1, n) @ design.X
+        pulls = (
+            products.reshape(tasks, self.outputs, -1)
+            - slopes.sum(axis=2, keepdims=True) * design.centres[:, None]
+        )
+        pulls = np.abs(pulls).max(axis=1) * design.inverses
+        pulls[pulls < 1e-14] = 0.0
+        return np.divide(pulls, design.l1, out=np.zeros(pulls.shape), where=design.l1 > 0).max(axis=1)
+
+    def solve(self, alphas: Floats) -> Fits:
+        """Fit each task at its penalties, (tasks, models), in any order."""
+        order, ratio = np.argsort(-alphas, axis=1, kind="stable"), self.options.l1_ratio
+        descending = np.take_along_axis(alphas, order, 1)
+        found = self._route(descending[..., None] * [ratio, 1 - ratio])
+        coefs, columns, (status, gaps, steps, _) = (
+            found.coefs,
+            found.columns,
+            found.reports.transpose(2, 0, 1),
+        )
+        factors = self.options.factors if columns is None else self.options.factors[columns]
+        if self.outputs > 1:  # adding a constant to every class changes nothing but a penalty
+            loose = (descending[..., None] * np.append(factors, 0.0) == 0)[:, :, None]
+            coefs -= coefs.mean(axis=2, keepdims=True) * loose
+        # What unpenalised columns separate at one penalty, they separate at all the weaker ones.
+        separable = np.logical_or.accumulate(status == SEPARABLE, axis=1)
+        _warn(separable, (status == STOPPED) & ~separable, gaps)
+        details = {"alpha": descending, "gap": gaps, "n_iter": steps.astype(np.int64), "separable": separable}
+        df = np.count_nonzero(coefs, axis=(2, 3)) - np.count_nonzero(coefs[..., -1], axis=2)
+        fits = Fits(coefs[..., :-1], self.design.unshift(coefs, columns), df.astype(float), details, columns)
+        return fits if np.array_equal(descending, alphas) else fits.take(np.argsort(order, axis=1))
+
+    def derivatives(self, coefs: Floats) -> tuple[float, Floats, Floats]:
+        """Make one pass over the rows of a batch of one task. See ``engine.derivatives``."""
+        return derivatives(self.design, self.settings, coefs)
+
+    def _route(self, alphas: Floats) -> Solved:
+        design, starts, (tasks, models, _) = self.design, self.starts, alphas.shape
+        (slabs, n), p = design.y.shape, self.batch.p
+        settings = self.settings._replace(lasso=bool(alphas[..., 0].any() and self.options.factors.any()))
+        if isinstance(design.X, np.ndarray):
+            if settings.lasso and slabs == 1 and p >= max(2 * n, 1500) and alphas[..., 0].all():
+                return solve_on_pools(design, settings, alphas, starts)
+            penalised = np.count_nonzero(self.options.factors) * alphas[..., 1].all()
+            if (
+                not settings.lasso
+                and penalised > 1.5 * n + 64
+                and n * n <= 400**2 * min(models * tasks // slabs, 50)
+            ):
+                return solve_in_row_space(design, self.options, settings, alphas, starts)
+        found = minimise(pose(design, settings, alphas, starts))
+        if not settings.lasso or p < 1500:
+            return Solved(found.coefs, found.reports)
+        columns = np.flatnonzero(found.coefs[..., :-1].any(axis=(0, 1, 2)))
+        return Solved(found.coefs.take(np.append(columns, p), axis=3), found.reports, columns)
+
+
+def require_classes(classes: Any) -> None:
+    """Refuse data with one class."""
+    if len(classes) < 2:
+        raise ValueError(
+            f"a classifier needs at least 2 classes, but y has only one class: {classes.tolist()[0]!r}"
+        )
+
+
+def warn_unconverged(message: str) -> None:
+    """Issue scikit-learn's ``ConvergenceWarning``."""
+    from sklearn.exceptions import ConvergenceWarning
+
+    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+
+
+def _warn(separable: Any, stopped: Any, gaps: Floats) -> None:
+    def share(flags: Any) -> str:
+        return "" if flags.size == 1 else f" in {flags.sum()} of {flags.size} fits"
+
+    if separable.any():
+        warn_unconverged(
+            f"The classes are separable{share(separable)}, wholly or in part, by columns without a penalty. The "
+            "loss has no minimum, and the size of the coefficients means nothing. Add a penalty."
+        )
+    if stopped.any():
+        warn_unconverged(
+            f"Logistic regression stopped short of tol{share(stopped)}, with a gradient of up to "
+            f"{gaps[stopped].max():.1e}. Raise max_iter, or the penalty."
+        )
