@@ -1,0 +1,163 @@
+"""Run the replicates of a study, block by block: draw, fit, judge, and add up in a fixed order."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+from fastreg.design.limits import reserve
+from fastreg.kernels.runtime.loader import backend, use_backend
+from fastreg.kernels.runtime.threads import use_threads
+from fastreg.progress import Progress
+from fastreg.scenarios.base import Scenario
+from fastreg.scenarios.samples import Sample, Summary
+from fastreg.scenarios.streams import Streams
+from fastreg.simulation.methods import Method, Outcome
+from fastreg.simulation.scheduling import run_in_order
+from fastreg.simulation.squared import SquaredError
+from fastreg.simulation.tally import Judge, Tally
+from fastreg.simulation.zero_one import ZeroOne
+
+_LONG_SAMPLE = 2**22  # floats in one sample's rows, beyond which they are drawn in chunks where possible
+_BLOCK_SIZES = (2**18, 2**20)  # floats that a block works on: enough to repay its overhead, and the most
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The checked arguments that all studies share."""
+
+    n_repeats: int
+    seed: int
+    direct: bool  # whether moments may be drawn without rows
+    threads: int
+    executor: Any
+
+
+class Study:
+    """Some methods on the same training sets of n rows.
+
+    Replicate 0 is fitted first and by itself. It shows any fault at once, and settles the grids, the
+    centres of the sums and the size of a block. None of those depends on the threads or the executor, and
+    every block runs on one thread, so neither do the bits of the result.
+    """
+
+    def __init__(self, methods: Sequence[Method], n: int, plan: Plan, pointwise: bool = False) -> None:
+        self.methods, self.n = methods, methods[0].scenario._check_size(n)
+        self.seed, self.backend = plan.seed, backend()
+        self.summaries = [method.summary() for method in methods]
+        self.form = self._choose_form(plan.direct)
+        if self.form == "rows":
+            self.summaries = [None] * len(methods)
+        with use_threads(1):
+            if self.form == "rows":
+                reserve(2.0 * plan.threads * self._sample_size(), self._why_rows())
+            outcomes = self._fit(range(1))
+            self.judges = [_judge(*pair, plan.n_repeats, pointwise) for pair in zip(methods, outcomes)]
+            self.first = self._tally(range(1), outcomes)
+        floats = self._sample_size() + sum(judge.footprint() for judge in self.judges)
+        floats += sum(method.footprint(n, outcome) for method, outcome in zip(methods, outcomes))
+        self.block = 1 if self.form == "chunks" else _block_size(floats, plan.n_repeats)
+        self.block = min(self.block, *(method.scenario._largest_block for method in methods))
+
+    def run(self, plan: Plan, progress: Progress) -> list[Tally]:
+        """Give each method's tally of all the replicates."""
+        blocks = math.ceil((plan.n_repeats - 1) / self.block)
+        # A job is some blocks. Few jobs keep an executor's overhead small, and many keep its workers busy.
+        jobs = _runs(range(1, plan.n_repeats), 4 * math.ceil(min(blocks / 4, math.sqrt(blocks))))
+        threads = plan.threads if all(method.threaded for method in self.methods) else 1
+        totals = [judge.start(range(plan.n_repeats)) for judge in self.judges]
+
+        def absorb(tallies: list[Tally]) -> None:
+            for total, tally in zip(totals, tallies):
+                total.absorb(tally)
+            progress.advance(len(tallies[0].replicates))
+
+        absorb(self.first)
+        run_in_order(self, jobs, absorb, threads, plan.executor)
+        return totals
+
+    def __call__(self, replicates: range) -> list[Tally]:
+        """Do one job, in whatever thread or process."""
+        blocks = _runs(replicates, math.ceil(len(replicates) / self.block))
+        with use_backend(self.backend), use_threads(1), Progress(len(blocks), "blocks") as progress:
+            tallies = [judge.start(replicates) for judge in self.judges]
+            for block in blocks:
+                for judge, tally, outcome in zip(self.judges, tallies, self._fit(block)):
+                    judge.add(tally, outcome, block)
+                progress.advance()
+        return tallies
+
+    def _tally(self, replicates: range, outcomes: list[Outcome]) -> list[Tally]:
+        tallies = [judge.start(replicates) for judge in self.judges]
+        for judge, tally, outcome in zip(self.judges, tallies, outcomes):
+            judge.add(tally, outcome, replicates)
+        return tallies
+
+    def _fit(self, replicates: range) -> list[Outcome]:
+        streams = Streams(self.seed, replicates.start, len(replicates))
+        drawn: dict[tuple[Scenario, int], Sample] = {}  # methods that see one scenario share its samples
+
+        def sample(scenario: Scenario, family: int) -> Sample:
+            if (scenario, family) not in drawn:
+                drawn[scenario, family] = self._draw(scenario, replace(streams, family=family))
+            return drawn[scenario, family]
+
+        return [
+            method.fit(
+                sample(method.scenario, 0),
+                sample(method.scenario, 1) if method.validated else None,
+                streams,
+                summary,
+            )
+            for method, summary in zip(self.methods, self.summaries)
+        ]
+
+    def _draw(self, scenario: Scenario, streams: Streams) -> Sample:
+        if self.form == "rows":
+            return scenario._draw(streams, self.n)
+        draw = scenario._draw_moments if self.form == "moments" else scenario._draw_in_chunks
+        return draw(streams, self.n, self._wanted())
+
+    def _wanted(self) -> list[Summary]:
+        return [summary for summary in dict.fromkeys(self.summaries) if summary is not None]
+
+    def _choose_form(self, direct: bool) -> str:
+        scenario, n = self.methods[0].scenario, self.n
+        if None in self.summaries:
+            return "rows"
+        if direct and scenario._has_direct_moments(n, self._wanted()):
+            return "moments"
+        long = n * (scenario._p + 8) > _LONG_SAMPLE and n > 4 * scenario._p * sum(s.k for s in self._wanted())
+        return "chunks" if long and scenario._chunks else "rows"
+
+    def _sample_size(self) -> int:
+        """Estimate the floats in one replicate's training set."""
+        scenario = self.methods[0].scenario
+        if self.form == "rows":
+            return scenario._floats(self.n)
+        return 3 * math.lcm(*(summary.k for summary in self._wanted())) * (scenario._p + 1) ** 2
+
+    def _why_rows(self) -> str:
+        needy = any(method.summary() is None for method in self.methods)
+        return f"holding samples of {self.n:,} rows" + (
+            ", for a method that can't work from moments," * needy
+        )
+
+
+def _judge(method: Method, first: Outcome, n_repeats: int, pointwise: bool) -> Judge:
+    test, level = method.test_set(first)
+    if method.scenario._classes is None:
+        return SquaredError(method.scenario, test, level, first, n_repeats, pointwise)
+    return ZeroOne(test, first, n_repeats, pointwise)
+
+
+def _block_size(floats: int, n_repeats: int) -> int:
+    least, most = (size // floats for size in _BLOCK_SIZES)
+    return max(min(max(least, n_repeats // 32), most), 1)
+
+
+def _runs(whole: range, count: int) -> list[range]:
+    """Cut a range into so many nearly equal runs, leaving out empty ones."""
+    edges = [whole.start + len(whole) * index // count for index in range(count + 1)]
+    return [range(start, stop) for start, stop in pairwise(edges) if stop > start]
