@@ -6,6 +6,7 @@ import re
 import sys
 import unicodedata
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import fastreg as fr
-from fastreg.design.features import suggestion
+from fastreg.design.features import Coding, suggestion
+from fastreg.design.moments import check_input
 
 _FOLDS = 10
 _SHOWN = 12  # column names in a message
@@ -159,17 +161,25 @@ def _report(X: pd.DataFrame, y: pd.Series, options: argparse.Namespace) -> None:
     print(f"{_FOLDS}-fold cross-validation chose alpha = {tuned.best_params['alpha']:.4g}.")
     print(f"{len(used)} of {len(model) - 1} coefficients are non-zero, in the units of the columns:\n")
     print(pd.concat([model.iloc[:1], used]).to_string(float_format="{:.5g}".format))
-    print(f"\nHeld-out mean squared error (nested CV): {held.mean_error:.5g} ± {held.std_error:.3g}")
-    print(f"Variance of {y.name}: {y.var():.5g}")
-    figure = Figure(figsize=(12, 4.5), layout="constrained")
-    left, right = figure.subplots(1, 2)
-    tuned.plot(left).set_title("Cross-validation")
+    print(f"\nHeld-out mean squared error (nested CV): {_short(held.mean_error)} ± {_short(held.std_error)}")
+    print(f"Variance of {y.name}: {_short(y.var())}")
     path = fr.lasso_path(X, y, alphas=[point["alpha"] for point in tuned.params], **settings)
-    path.plot(right).set_title("Coefficients")
-    right.axvline(tuned.best_params["alpha"], color="0.4", linestyle=":", linewidth=1)
-    left.set_xlim(right.get_xlim())
-    figure.savefig(options.plot, dpi=120)
+    scales = check_input(X, y, coding=Coding(True, include=settings["include"])).statistics.scales[0, :-1]
+    _draw(tuned, replace(path, coefs=path.coefs * scales)).savefig(options.plot, dpi=120)
     print(f"Saved the plot as {options.plot}")
+
+
+def _draw(tuned: Any, path: Any) -> Figure:
+    figure = Figure(figsize=(12, 4.5), layout="constrained")
+    left, right = figure.subplots(1, 2, sharex=True)
+    tuned.plot(left).set(title="Cross-validation", ylabel="mean squared error")
+    path.plot(right).set(title="Coefficient path", ylabel="effect of one standard deviation")
+    right.axvline(tuned.best_params["alpha"], color="0.4", linestyle=":", linewidth=1)
+    return figure
+
+
+def _short(number: float) -> str:
+    return f"{float(f'{number:.4g}'):.12g}"
 
 
 def _in_file_terms(message: str, rows: pd.Index) -> str:

@@ -55,7 +55,8 @@ class PolarsTable:
 
     def __init__(self, frame: Any) -> None:
         self.frame, self.names, self.dtypes = frame, frame.columns, frame.dtypes
-        self.kinds, self.polars = set(map(type, self.dtypes)), sys.modules["polars"]
+        self.polars = sys.modules["polars"]
+        self.kinds: set[Any] = set(map(type, self.dtypes))
 
     def non_numeric(self) -> list[int]:
         """Find the columns whose type isn't a real number or a bool."""

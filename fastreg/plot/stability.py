@@ -48,7 +48,7 @@ def draw_frequency_paths(
     if path[0].sum() > path[-1].sum():  # the simplest model goes on the left
         ax.invert_xaxis()
     order = np.lexsort([-path.sum(axis=0), -frequency])[:_DRAWN]
-    named = min(np.count_nonzero(frequency >= threshold), _NAMED)
+    named = min(int((frequency >= threshold).sum()), _NAMED)
     if named < len(order):
         ax.plot(x, path[:, order[named:]], color="0.75", linewidth=0.7)
     for j in order[:named]:

@@ -1,6 +1,6 @@
 """The results of ``assess``: one procedure's error on the outer folds, and a comparison of several."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -21,13 +21,13 @@ class Outcome:
     """What one outer fold gave. Arrays but ``support`` have an entry for each held-out row."""
 
     error: float
-    params: dict[str, Any]
-    support: Mask | None
     rows: Indices
     weights: Floats
     losses: Floats | None = None  # where the error is their weighted mean
     predictions: NDArray[Any] | None = None
     probabilities: Floats | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    support: Mask | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +52,13 @@ class Layout:
         spread = folds.standard_error
         if len(outcomes) == self.repeats:
             spread = np.array(
-                [_row_spread(*pair) for pair in zip(outcomes, baseline or [None] * len(errors))]
+                [_row_spread(own, baseline[j] if baseline else None) for j, own in enumerate(outcomes)]
             )
         return float(folds.mean.mean()), float(np.sqrt(np.mean(spread**2)))
 
-    def gather(self, outcomes: list[Outcome], field: str) -> Any:
+    def gather(self, outcomes: list[Outcome], name: str) -> Any:
         """Put the folds' predictions in row order, with a layer for each time that a row was held out."""
-        parts = [getattr(fold, field) for fold in outcomes]
+        parts = [getattr(fold, name) for fold in outcomes]
         if any(part is None for part in parts):
             return None
         values, times, layers = np.concatenate(parts), np.zeros(self.n, np.int64), []
@@ -174,8 +174,8 @@ class PairedAssessment(Result):
     std_error = property(lambda self: self._stack("std_error"))
     fold_errors = property(lambda self: self._stack("fold_errors"))
 
-    def _stack(self, field: str) -> Floats:
-        return np.array([getattr(own, field) for own in self.assessments.values()])
+    def _stack(self, name: str) -> Floats:
+        return np.array([getattr(own, name) for own in self.assessments.values()])
 
     def __getitem__(self, name: str) -> Assessment:
         return self.assessments[name]

@@ -10,8 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from fastreg.design.batch import Batch
 from fastreg.design.features import Features
-from fastreg.design.folds import Split, check_splitting, split
-from fastreg.design.limits import Floats, Indices
+from fastreg.design.folds import Split, Splitting, check_splitting, split
 from fastreg.fits import Fits
 from fastreg.kernels.runtime.threads import use_threads
 from fastreg.progress import Progress
@@ -83,11 +82,12 @@ def assess(
     'tuned'
     """
     models = _named(model)
-    with use_threads(n_jobs):
-        runners = [
-            (_Paths if isinstance(own, PathMethod) else _Refits)(own, X, y, sample_weight, groups, n_jobs)
-            for own in models.values()
-        ]
+    runners = [
+        (_Paths if isinstance(own, PathMethod) else _Refits)(
+            own, X, y, sample_weight, groups, scoring, n_jobs
+        )
+        for own in models.values()
+    ]
     _require_comparable(list(models.values()), scoring)
     batch = runners[0].batch
     splitting = check_splitting(
@@ -97,9 +97,8 @@ def assess(
     with Progress(None, "outer folds") as progress:
         for piece in split(batch, splitting):
             for runner, own in zip(runners, outcomes):
-                for outcome in runner.run(piece, scoring):
-                    own.append(outcome)
-                    progress.advance()
+                own += runner.run(piece, splitting)
+            progress.advance(piece.train.tasks)
     n = 0 if batch.data is None else len(batch.data.y)
     layout = Layout(n, max(splitting.n_repeats, getattr(cv, "n_repeats", 1)), splitting.cv == "loo")
     found = {
@@ -135,78 +134,78 @@ def _require_comparable(models: list[Any], scoring: Any) -> None:
 class _Paths:
     """Runs one of fastreg's estimators, with the outer training sets as the tasks of a batch."""
 
-    def __init__(self, model: Any, X: Any, y: Any, weights: Any, groups: Any, n_jobs: int | None) -> None:
-        self.model, self.n_jobs = model, model.n_jobs if n_jobs is None else n_jobs
+    def __init__(
+        self, model: Any, X: Any, y: Any, weights: Any, groups: Any, scoring: Any, n_jobs: int | None
+    ) -> None:
+        self.model, self.measure = model, Scoring(model, scoring)
+        self.n_jobs = model.n_jobs if n_jobs is None else n_jobs
         with use_threads(self.n_jobs):
             self.batch: Batch = model._read(X, y, weights, groups)
         self.labels = self.batch.features.column_labels
 
-    def run(self, piece: Split, scoring: Any) -> list[Outcome]:
-        data, outcomes = self.batch.data, []
-        train, held, measure = piece.train, piece.held, Scoring(self.model, scoring)
-        if data is not None and train.data is not data:
-            train, held = train.with_data(data), held.with_data(data)
+    def run(self, piece: Split, splitting: Splitting) -> list[Outcome]:
+        """Run the outer folds of ``piece``, which may have been cut from another model's encoding of X."""
+        data = self.batch.data
         with use_threads(self.n_jobs):
-            fits, params = fit_procedure(self.model, train, share_inner_folds(self.model, train))
-            masks: Any = supports(fits, self.batch.features)
-            errors = measure.errors(fits, held)[:, 0] if data is None or measure.loss is None else None
-            for task, (rows, weights, scores) in enumerate(self._scores(fits, held)):
-                losses = None
-                if data is not None and measure.loss is not None:
-                    losses = measure.loss(scores[:, None], data.y[rows])[:, 0]
-                error = np.average(losses, weights=weights) if errors is None else errors[task]
-                mask = None if masks is None else masks[task]
-                predictions = self._predictions(fits.task(task), rows, scores)
-                outcomes.append(Outcome(error, params[task], mask, rows, weights, losses, *predictions))
-        return outcomes
+            if data is None:
+                [piece] = split(self.batch, splitting)
+            elif piece.train.data is not data:
+                piece = Split(piece.train.with_data(data), piece.held.with_data(data))
+            fits, params = fit_procedure(self.model, piece.train, share_inner_folds(self.model, piece.train))
+            masks = supports(fits, self.batch.features)
+            return [
+                replace(outcome, params=params[task], support=None if masks is None else masks[task])
+                for task, outcome in enumerate(self._validate(fits, piece.held))
+            ]
 
-    def _scores(self, fits: Fits, held: Batch) -> Iterator[tuple[Indices, Floats, Any]]:
-        """Yield each fold's rows, their weights, and its model's scores on them, (rows, outputs)."""
-        if held.data is None:
-            yield from [(np.empty(0, np.int64), np.empty(0), None)] * held.tasks
+    def _validate(self, fits: Fits, held: Batch) -> Iterator[Outcome]:
+        data, loss = held.data, self.measure.loss
+        errors: Any = None if data and loss else self.measure.errors(fits, held)[:, 0]
+        if data is None:
+            yield from (Outcome(error, np.empty(0, np.int64), np.empty(0)) for error in errors)
             return
-        X, every = held.data.raw, None
-        if held.tasks <= _FEW_FOLDS and 2 * held.counts.sum() > X.shape[0]:
-            every = replace(fits, coefs=fits.coefs.swapaxes(0, 1), intercepts=fits.intercepts.swapaxes(0, 1))
-            every = every.predict(X)
+        every = None
+        if held.tasks <= _FEW_FOLDS and 2 * held.counts.sum() > len(data.y):
+            joined = replace(fits, coefs=fits.coefs.swapaxes(0, 1), intercepts=fits.intercepts.swapaxes(0, 1))
+            every = joined.predict(data.raw)
         for task in range(held.tasks):
             rows, weights = held.rows(task)
-            yield rows, weights, fits.predict(X[rows], task)[:, 0] if every is None else every[rows, task]
-
-    def _predictions(self, fits: Fits, rows: Indices, scores: Any) -> tuple[Any, Any]:
-        data = self.batch.data
-        if data is None:
-            return None, None
-        if data.classes is None:
-            return scores[:, 0] if scores.shape[1] == 1 else scores, None
-        model, X = self.model._with({}), data.raw[rows]
-        model._adopt(fits, Features(self.batch.p), self.batch)
-        return model.predict(X), model.predict_proba(X) if hasattr(model, "predict_proba") else None
+            scores = fits.predict(data.raw[rows], task)[:, 0] if every is None else every[rows, task]
+            losses = loss(scores[:, None], data.y[rows])[:, 0] if loss else None
+            error = errors[task] if losses is None else np.average(losses, weights=weights)
+            if data.classes is None:
+                yield Outcome(error, rows, weights, losses, scores[:, 0] if scores.shape[1] == 1 else scores)
+                continue
+            model, X = self.model._with({}), data.raw[rows]
+            model._adopt(fits.task(task), Features(held.p), held)
+            probabilities = model.predict_proba(X) if hasattr(model, "predict_proba") else None
+            yield Outcome(error, rows, weights, losses, model.predict(X), probabilities)
 
 
 class _Refits:
     """Runs any other estimator, with a clone for each outer fold."""
 
-    def __init__(self, model: Any, X: Any, y: Any, weights: Any, groups: Any, n_jobs: int | None) -> None:
-        self.model, self.n_jobs, self.table = model, n_jobs, Table.read(model, X, y, weights, groups)
+    def __init__(
+        self, model: Any, X: Any, y: Any, weights: Any, groups: Any, scoring: Any, n_jobs: int | None
+    ) -> None:
+        self.model, self.scoring, self.n_jobs = model, scoring, n_jobs
+        self.table = Table.read(model, X, y, weights, groups)
         self.batch: Batch = self.table.batch
         self.labels = column_labels(X)
 
-    def run(self, piece: Split, scoring: Any) -> list[Outcome]:
-        jobs = ((piece.train.rows(t), piece.held.rows(t), scoring) for t in range(piece.train.tasks))
+    def run(self, piece: Split, splitting: Splitting) -> list[Outcome]:
+        """Run the outer folds of ``piece``."""
+        jobs = ((piece.train.rows(task), piece.held.rows(task)) for task in range(piece.train.tasks))
         return run_refits(self._fold, jobs, self.n_jobs)
 
-    def _fold(self, train: Rows, held: Rows, scoring: Any) -> Outcome:
-        table, (rows, weights) = self.table, held
-        fitted, X, classes = (
-            table.fit(self.model, train),
-            _safe_indexing(table.X, rows),
-            table.batch.data.classes,
-        )
-        losses, probabilities = table.losses(fitted, rows, scoring), None
-        error = (
-            table.error(fitted, held, scoring)[0] if losses is None else np.average(losses, weights=weights)
-        )
+    def _fold(self, train: Rows, held: Rows) -> Outcome:
+        table, (rows, weights), classes = self.table, held, self.table.batch.data.classes
+        fitted, X = table.fit(self.model, train), _safe_indexing(table.X, rows)
+        losses, probabilities = table.losses(fitted, rows, self.scoring), None
+        if losses is None:
+            error = table.error(fitted, held, self.scoring)[0]
+        else:
+            error = np.average(losses, weights=weights)
         predictions = np.asarray(fitted.predict(X), float if classes is None else None)
         predictions = predictions[:, 0] if predictions.shape[1:] == (1,) else predictions
         if classes is not None and hasattr(fitted, "predict_proba"):
@@ -215,4 +214,4 @@ class _Refits:
         params = {name[:-1]: getattr(last, name) for name in _TUNED if hasattr(last, name)}
         params |= getattr(fitted, "best_params_", {})
         support = fitted_support(fitted, self.labels)
-        return Outcome(error, params, support, rows, weights, losses, predictions, probabilities)
+        return Outcome(error, rows, weights, losses, predictions, probabilities, params, support)

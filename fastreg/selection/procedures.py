@@ -74,7 +74,7 @@ def _runs(batch: Batch, length: int, cells: Batch | None) -> Iterator[Batch]:
             members = batch.members[start : start + length]
             run = Union(batch.source, members)
             if cells is not None:
-                run.folds = Union(cells, np.kron(members, np.eye(cells.tasks // batch.tasks)))
+                run.folds = Union(cells, np.kron(members, np.eye(cells.tasks // batch.tasks)).astype(float))
             elif batch.data is None:  # the inner folds are the other stored folds
                 run.folds = Union(batch.source, np.eye(batch.tasks)[members.nonzero()[1]])
         else:

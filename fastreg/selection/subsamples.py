@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from fastreg.kernels.runtime.threads import use_threads
 from fastreg.progress import Progress
 from fastreg.selection.grid import Candidates
 from fastreg.selection.procedures import fit_procedure
-from fastreg.selection.protocol import PathMethod
+from fastreg.selection.protocol import PathMethod, Values
 from fastreg.selection.refits import Rows, Table, run_refits
 from fastreg.selection.supports import Mask, column_labels, fitted_support, supports, used_columns
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-_BLOCK = 20  # subsamples in one solver call
+_BLOCK = 20  # subsamples in one solver call; their counts must fit a byte
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,8 +58,8 @@ class Stability(Result):
     n_repeats: int
     fraction: float
     params: list[dict[str, Any]]
-    path_frequency: Floats | None = None
-    path_sizes: Floats | None = None
+    path_frequency: Floats | None
+    path_sizes: Floats | None
 
     def stable(self, threshold: float = 0.6) -> list[str]:
         """Name the features with a frequency of at least ``threshold``, the most frequent first."""
@@ -76,7 +77,7 @@ class Stability(Result):
             raise ValueError(f"the bound holds for fraction=0.5 alone, and this run used {self.fraction}")
         if check_number("threshold", threshold, 0, 1) <= 0.5:
             raise ValueError(f"the bound needs a threshold above 0.5, got {threshold}")
-        return self.mean_size**2 / ((2 * threshold - 1) * max(np.count_nonzero(~self.forced), 1))
+        return self.mean_size**2 / ((2 * threshold - 1) * max(int((~self.forced).sum()), 1))
 
     def up_to(self, size: float) -> Self:
         """Select along the path instead, as far as a subsample picks ``size`` features on average.
@@ -169,30 +170,27 @@ def stability(
     """
     n_repeats, seed = check_count("n_repeats", n_repeats), check_seed(random_state)
     fraction = check_number("fraction", fraction, 0, 1, strict=True)
-    facts: dict[str, Any] = {"method": type(model).__name__, "n_repeats": n_repeats, "fraction": fraction}
-    if not isinstance(model, PathMethod):
-        if grid:
-            raise ValueError(f"grid needs one of fastreg's estimators, got {type(model).__name__}")
-        rows, labels = Table.read(model, X, y, sample_weight, groups), column_labels(X)
-        jobs = (
-            (model, rows, own, labels) for own in islice(subsamples(rows.batch, fraction, seed), n_repeats)
-        )
-        counts = np.sum(run_refits(_refit_support, jobs, n_jobs), axis=0)
-        return _result(counts, labels, np.zeros(len(labels), bool), params=[], **facts)
-    with (
-        use_threads(model.n_jobs if n_jobs is None else n_jobs),
-        Progress(n_repeats, "subsamples") as progress,
-    ):
-        batch = model._read(X, y, sample_weight, groups)
-        data, features = batch.require_rows("stability"), batch.features
-        draws, forced = islice(subsamples(batch, fraction, seed), n_repeats), _forced(model, features)
-        counts, path = np.zeros(features.columns), _PathCounts(model, grid, batch, forced)
-        while block := list(islice(draws, _BLOCK)):
-            samples = RowBatch(data, RowSets.join(block))
-            counts += _required(supports(fit_procedure(model, samples)[0], features), model).sum(axis=0)
-            path.add(samples)
-            progress.advance(len(block))
-    return _result(counts, features.column_labels, forced, **path.fields(n_repeats), **facts)
+    if isinstance(model, PathMethod):
+        with use_threads(model.n_jobs if n_jobs is None else n_jobs):
+            batch = model._read(X, y, sample_weight, groups)
+            draws = islice(subsamples(batch, fraction, seed), n_repeats)
+            tally = _Tally(model, grid, batch)
+            with Progress(n_repeats, "subsamples") as progress:
+                while block := list(islice(draws, _BLOCK)):
+                    tally.add(RowBatch(batch.require_rows("stability"), RowSets.join(block)))
+                    progress.advance(len(block))
+        counts, labels, forced = tally.counts, batch.features.column_labels, tally.forced
+        path = tally.path(n_repeats)
+    elif grid:
+        raise ValueError(f"grid needs one of fastreg's estimators, got {type(model).__name__}")
+    else:
+        data, labels = Table.read(model, X, y, sample_weight, groups), column_labels(X)
+        draws = islice(subsamples(data.batch, fraction, seed), n_repeats)
+        counts = np.sum(run_refits(_refit_support, ((model, data, own, labels) for own in draws), n_jobs), 0)
+        forced, path = np.zeros(len(labels), bool), ([], None, None)
+    frequency = counts / n_repeats
+    size = float(frequency[~forced].sum())
+    return Stability(type(model).__name__, frequency, labels, forced, size, n_repeats, fraction, *path)
 
 
 def subsamples(batch: Batch, fraction: float, seed: int) -> Iterator[Rows]:
@@ -219,44 +217,59 @@ def subsamples(batch: Batch, fraction: float, seed: int) -> Iterator[Rows]:
             yield rows[kept], weights[kept]
 
 
-class _PathCounts:
-    """Selections along one grid that all subsamples share."""
+class _Tally:
+    """Counts the selections of a model, and those along one grid that all subsamples share."""
 
-    def __init__(self, model: Any, grid: Any, batch: Batch, forced: Mask) -> None:
-        if hasattr(model, "_template"):
-            model, grid = model._template(), model._grid() if grid is None else grid
-        grid = model._default_grid() if grid is None else grid
-        self.candidates = Candidates(model, grid, batch) if grid != {} else None
-        points = len(self.candidates or ())
-        reserve(points * len(forced), "the frequencies along the path")
-        self.features, self.forced = batch.features, forced
-        self.counts, self.sizes = np.zeros((points, len(forced))), np.zeros(points)
+    def __init__(self, model: Any, grid: Any, batch: Batch) -> None:
+        self.model, self.features, self.forced = model, batch.features, _forced(model, batch.features)
+        template = model._template() if hasattr(model, "_template") else model
+        if grid is None:
+            grid = model._default_grid() if template is model else model._grid()
+        self.candidates = Candidates(template, grid, batch) if grid != {} else None
+        self.joint = _joint_values(model, self.candidates) if template is model else None
+        points, columns = len(self.candidates or ()), len(self.forced)
+        reserve(2 * points * columns, "the frequencies along the path")
+        self.counts, self.path_counts = np.zeros(columns), np.zeros((points, columns))
+        self.sizes = np.zeros(points)
         self.order: Indices | None = None  # the grid points, the simplest first
 
     def add(self, samples: Batch) -> None:
-        if self.candidates is None:
-            return
-        fits = self.candidates.solve(samples)
-        self.order = _simplest_first(fits) if self.order is None else self.order
+        if self.joint:
+            values = {name: np.tile(own, (samples.tasks, 1)) for name, own in self.joint.items()}
+            fits = self.model._solve(samples, values)
+            own = fits.take(np.array([len(self.sizes)]))
+        else:
+            own = fit_procedure(self.model, samples)[0]
+        self.counts += _required(supports(own, self.features), self.model).sum(axis=0)
+        if self.candidates is not None:
+            self._add_path(fits if self.joint else self.candidates.solve(samples))
+
+    def _add_path(self, fits: Fits) -> None:
+        points = len(self.sizes)
+        if self.order is None:
+            complexity = -fits.details["alpha"] if "alpha" in fits.details else fits.df
+            self.order = np.argsort(complexity[:, :points].mean(axis=0), kind="stable")
         columns, used = used_columns(fits, self.features)
-        self.counts[:, columns] += used.sum(axis=0, dtype=np.uint8)
-        reached = np.zeros_like(used[:, 0])
-        reached[:, self.forced[columns]] = True
-        kept = np.count_nonzero(reached)
+        self.path_counts[:, columns] += used[:, :points].sum(axis=0, dtype=np.uint8)
+        reached = np.tile(self.forced[columns], (len(used), 1))
+        forced = np.count_nonzero(reached)
         for point in self.order.tolist():
             reached |= used[:, point]
-            self.sizes[point] += np.count_nonzero(reached) - kept
+            self.sizes[point] += np.count_nonzero(reached) - forced
 
-    def fields(self, n_repeats: int) -> dict[str, Any]:
+    def path(self, n_repeats: int) -> tuple[list[dict[str, Any]], Floats | None, Floats | None]:
+        """Give the grid points, and the frequencies and mean sizes there."""
         if self.candidates is None:
-            return {"params": []}
-        path = {"path_frequency": self.counts / n_repeats, "path_sizes": self.sizes / n_repeats}
-        return {"params": self.candidates.params(), **path}
+            return [], None, None
+        return self.candidates.params(), self.path_counts / n_repeats, self.sizes / n_repeats
 
 
-def _simplest_first(fits: Fits) -> Indices:
-    key = -fits.details["alpha"] if "alpha" in fits.details else fits.df
-    return np.argsort(key.mean(axis=0), kind="stable")
+def _joint_values(model: Any, candidates: Candidates | None) -> Values | None:
+    """Give a path's values and then the model's own, where one solve can serve both."""
+    if candidates is None or len(candidates.names) > 1 or not candidates.blocks[0].values:
+        return None
+    [(name, values)] = candidates.blocks[0].values.items()
+    return {name: np.append(values, getattr(model, name))} if isinstance(getattr(model, name), Real) else None
 
 
 def _forced(model: PathMethod, features: Features) -> Mask:
@@ -277,9 +290,3 @@ def _required(support: Mask | None, model: Any) -> Mask:
             "get_support(), after steps that only scale or drop columns"
         )
     return support
-
-
-def _result(counts: Floats, labels: list[str], forced: Mask, **fields: Any) -> Stability:
-    frequency = counts / fields["n_repeats"]
-    size = float(frequency[~forced].sum())
-    return Stability(frequency=frequency, feature_names=labels, forced=forced, mean_size=size, **fields)

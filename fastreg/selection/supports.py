@@ -18,7 +18,7 @@ def used_columns(fits: Fits, features: Features) -> tuple[Indices, Mask]:
 
     No model uses any other column.
     """
-    used = fits.coefs[:, :, 0] != 0 if fits.coefs.shape[2] == 1 else fits.coefs.any(axis=2)
+    used: Any = fits.coefs[:, :, 0] != 0 if fits.coefs.shape[2] == 1 else fits.coefs.any(axis=2)
     groups = features.groups if fits.columns is None else features.groups[fits.columns]
     columns, starts = np.unique(groups, return_index=True)
     return columns, used if len(columns) == len(groups) else np.logical_or.reduceat(used, starts, axis=2)

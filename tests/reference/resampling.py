@@ -1,4 +1,4 @@
-"""Cross-validation, nested or not, as plain loops over any ``fit(X, y, weights, value) -> coef, intercept``."""
+"""Cross-validation, nested or not, as loops over any ``fit(X, y, weights, value) -> coef, intercept``."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def cross_validated(fit, X, y, weights, values, folds):
 
 
 def nested(fit, X, y, weights, values, outer, inner):
-    """Give each outer fold's error and choice, and the predictions. ``inner`` labels a training mask's rows."""
+    """Give each outer fold's error and choice, and the predictions. ``inner`` labels training rows."""
     errors, choices, predictions = [], [], np.empty(len(y))
     for fold in np.unique(outer):
         train = outer != fold
