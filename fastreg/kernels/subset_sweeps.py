@@ -1,0 +1,215 @@
+"""Branch and bound on single, well-conditioned columns, at O(p) a node.
+
+A node has dropped some columns and fixed others. Eliminating the dropped ones from the inverse Gram matrix
+gives the RSS of all that remain, which bounds the subtree, and the cost ``w[j]^2 / H[j, j]`` of dropping
+each one more. Columns that cost too much are fixed at once. Eliminating the fixed ones from the Gram matrix
+gives their RSS alone and with any one other column, which settles the two smallest sizes, where the bound
+is weakest. Neither matrix is ever updated whole: a step needs only the pivot's column.
+
+Both sides only screen, with a margin for their rounding. A subset that passes is refitted from the root.
+"""
+
+import math
+from typing import NamedTuple
+
+from fastreg.kernels.linalg import fill
+from fastreg.kernels.runtime.language import Mat, OutCube, OutIntMat, OutInts, OutMat, OutVec, Vec, kernel
+from fastreg.kernels.subset_book import DROPPED, FIXED, FREE, Book, Spill, holds, offer
+from fastreg.kernels.subset_roots import Flags, OutFlags, residual_squares
+
+_STAMP = 2**20  # more than the columns of any matrix
+
+
+class Chain(NamedTuple):
+    """Successive eliminations from a symmetric matrix and a right-hand side. Level t is after t of them.
+
+    Nearby nodes pivot on the same few columns, so a column is remembered at each level that it has reached.
+    A NaN on the diagonal marks a column that is out of play, since it fails every comparison.
+    """
+
+    matrix: OutMat  # (p + 1, width), with the right-hand side last; never changed
+    diagonals: OutMat  # (levels, width)
+    sides: OutMat
+    factors: OutMat  # the Cholesky factor's column of each step
+    totals: OutVec  # (levels,), the sum of side^2 / diagonal over the pivots so far
+    pivots: OutInts
+    stamps: OutInts  # (levels,), changed whenever a level is rewritten
+    memory: OutCube  # (a power of two, levels, width)
+    tags: OutIntMat  # the stamp plus the column of each entry of `memory`
+
+
+class Sweeps(NamedTuple):
+    """One worker's search. Level t of ``drops`` is the node at depth t, less the children that it has had."""
+
+    drops: Chain  # of the inverse Gram matrix; an infinite side marks a fixed column not yet in `fixes`
+    fixes: Chain  # of the Gram matrix
+    fixed: OutInts  # each node's level in `fixes`
+    lows: OutInts  # each node's smallest open size
+    keys: OutVec
+    member: OutFlags
+    columns: OutInts
+    work: OutMat
+    root: Mat
+    noise: Vec
+    margin: float  # the rounding error of an RSS from `fixes`, and the relative one of a cost from `drops`
+
+
+@kernel
+def restart(chain: Chain) -> None:
+    """Go back to the whole matrix."""
+    p = chain.matrix.shape[0] - 1
+    fill(chain.diagonals[0], math.nan)
+    for j in range(p):
+        chain.diagonals[0, j], chain.sides[0, j] = chain.matrix[j, j], chain.matrix[p, j]
+    chain.totals[0] = 0.0
+
+
+@kernel
+def eliminate(chain: Chain, level: int, j: int) -> None:
+    """Make the next level by pivoting on column j."""
+    width, slot = chain.matrix.shape[1], j & (chain.memory.shape[0] - 1)
+    memory, tags, known = chain.memory[slot], chain.tags[slot], level
+    while known and tags[known] != chain.stamps[known] + j:
+        known -= 1
+    column = memory[known] if known else chain.matrix[j]
+    for t in range(known, level):
+        factor, out = chain.factors[t], memory[t + 1]
+        share = factor[j]
+        for i in range(width):
+            out[i] = column[i] - share * factor[i]
+        column, tags[t + 1] = out, chain.stamps[t + 1] + j
+    diagonal, side, factor = chain.diagonals[level], chain.sides[level], chain.factors[level]
+    next_diagonal, next_side = chain.diagonals[level + 1], chain.sides[level + 1]
+    scale = 1.0 / math.sqrt(diagonal[j])
+    share = side[j] * scale
+    for i in range(width):
+        entry = column[i] * scale
+        factor[i] = entry
+        next_diagonal[i] = diagonal[i] - entry * entry
+        next_side[i] = side[i] - entry * share
+    next_diagonal[j] = math.nan
+    chain.totals[level + 1] = chain.totals[level] + share * share
+    chain.pivots[level] = j
+    chain.stamps[level + 1] += _STAMP
+
+
+@kernel
+def count_below(diagonal: Vec, side: Vec, limit: float) -> int:
+    """Count the columns in play whose ``side^2 / diagonal`` is below ``limit``."""
+    count = 0
+    for j in range(diagonal.shape[0]):
+        count += side[j] * side[j] < limit * diagonal[j]
+    return count
+
+
+@kernel
+def choose_branch(diagonal: Vec, side: Vec, gap: float, keys: OutVec) -> int:
+    """Pick the free column with the largest cost times the square root of its variance inflation.
+
+    Collinear columns hide each other's cost. Taking them first makes the tree several times smaller.
+    """
+    for j in range(diagonal.shape[0]):
+        square = side[j] * side[j]
+        keys[j] = square * square / diagonal[j] if square < gap * diagonal[j] else -1.0
+    best, most = 0, -1.0
+    for j in range(diagonal.shape[0]):
+        best = j if keys[j] > most else best
+        most = max(most, keys[j])
+    return best
+
+
+@kernel
+def verify(s: Sweeps, book: Book, fixed: int, extra: int) -> None:
+    """Refit the fixed columns, with ``extra`` unless it is -1, and offer them to the book."""
+    p, size = s.member.shape[0], 0
+    for j in range(p):
+        s.member[j] = j == extra
+    for level in range(fixed):
+        s.member[s.fixes.pivots[level]] = 1
+    for j in range(p):
+        s.columns[size] = j
+        size += s.member[j]
+    s.columns[size] = p
+    if not holds(book, size, s.member):
+        offer(book, size, s.member, residual_squares(s.root, s.columns[: size + 1], s.noise, s.work))
+
+
+@kernel
+def settle(s: Sweeps, book: Book, fixed: int, total: float) -> None:
+    """Screen the fixed columns alone, and with each other column."""
+    p, rss = s.member.shape[0], total - s.fixes.totals[fixed] - s.margin
+    diagonal, side = s.fixes.diagonals[fixed], s.fixes.sides[fixed]
+    if rss < book.entry[fixed]:
+        verify(s, book, fixed, -1)
+    if count_below(diagonal, side, rss - book.entry[fixed + 1]) < p - fixed:
+        for j in range(p):
+            if side[j] * side[j] >= (rss - book.entry[fixed + 1]) * diagonal[j]:
+                verify(s, book, fixed, j)
+
+
+@kernel
+def leave_open(s: Sweeps, first: int, last: int, full: float, spill: Spill) -> None:
+    """Write out what remains of the nodes from depth ``first`` to ``last``."""
+    for depth in range(first, last + 1):
+        status, diagonal, side = spill.status[depth - first], s.drops.diagonals[depth], s.drops.sides[depth]
+        for j in range(status.shape[0]):
+            status[j] = FREE if side[j] * side[j] < math.inf * diagonal[j] else FIXED
+        for level in range(depth):
+            status[s.drops.pivots[level]] = DROPPED
+        spill.lows[depth - first] = s.lows[depth]
+        spill.bounds[depth - first] = full + s.drops.totals[depth] * (1.0 - s.margin)
+    spill.count[0] = last + 1 - first
+
+
+@kernel
+def sweep_subtree(s: Sweeps, book: Book, status: Flags, low: int, budget: int, spill: Spill) -> int:
+    """Search a subtree until it is closed or about ``budget`` work is done, and return the work."""
+    drops, fixes, p, depth = s.drops, s.fixes, status.shape[0], 0
+    full, total = s.root[p, p] * s.root[p, p], 0.0
+    for i in range(p + 1):
+        total += s.root[i, p] * s.root[i, p]
+    restart(drops)
+    restart(fixes)
+    for j in range(p):
+        if status[j] == DROPPED:
+            eliminate(drops, depth, j)
+            depth += 1
+    for j in range(p):
+        if status[j] == FIXED:
+            drops.sides[depth, j] = math.inf
+    first, steps, most, nodes = depth, 0, budget // (p + 64) + 1, 0
+    s.fixed[depth], s.lows[depth] = 0, low
+    while depth >= first:
+        diagonal, side, low = drops.diagonals[depth], drops.sides[depth], s.lows[depth]
+        excess = drops.totals[depth]
+        gap = (book.reach[low] - full) * (1.0 + s.margin) - excess
+        if gap <= 0.0 or low > p - depth:
+            depth -= 1
+            continue
+        # Every open size needs all the columns whose cost alone closes the gap.
+        needed = p - depth - count_below(diagonal, side, gap)
+        if needed > low:
+            s.lows[depth] = needed
+        elif needed >= low - 1:
+            fixed = s.fixed[depth]
+            for j in range(p):
+                if side[j] * side[j] >= gap * diagonal[j]:
+                    eliminate(fixes, fixed, j)
+                    diagonal[j] = math.nan
+                    fixed += 1
+                    steps += 1
+            settle(s, book, fixed, total)
+            s.fixed[depth], s.lows[depth] = fixed, fixed + 2
+        elif steps >= most and nodes:
+            leave_open(s, first, depth, full, spill)
+            break
+        else:
+            j = choose_branch(diagonal, side, gap, s.keys)
+            eliminate(drops, depth, j)
+            side[j] = math.inf
+            s.fixed[depth + 1], s.lows[depth + 1] = s.fixed[depth], low
+            depth += 1
+            steps += 2
+            nodes += 1
+    spill.count[1] += nodes
+    return (steps + first) * (p + 64)

@@ -1,0 +1,235 @@
+"""Drive branch and bound in rounds, and keep count of what has been proven."""
+
+import math
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastreg.design.limits import Floats, Indices, reserve
+from fastreg.kernels.runtime.threads import thread_count
+from fastreg.kernels.stepwise import Models
+from fastreg.kernels.subset_book import DROPPED
+from fastreg.kernels.subset_search import (
+    NODES,
+    SPILLED,
+    TALLIES,
+    WORK,
+    Books,
+    Chains,
+    Goals,
+    Lanes,
+    Matrices,
+    Round,
+    Scratch,
+    merge_books,
+    search_lanes,
+)
+from fastreg.progress import Progress
+from fastreg.solvers.subset.options import Flags, Layout, SubsetOptions
+from fastreg.solvers.subset.roots import Scaled
+
+Mask = NDArray[np.bool_]
+
+# Work is counted in matrix entries visited, so that it is the same on every run and at any thread count.
+_ALL_WORK = 2**31  # what "auto" spends on a task to prove all its sizes at once
+_END_WORK = 2**28  # and, failing that, on the smallest sizes, and on the largest
+_FIRST_WORK = 2**19  # a lane's share of the first round, when there is nothing to share out yet
+_LANE_WORK = 2**23
+_ROUND_WORK = 2**29
+_LANES, _MOST_LANES = 64, 1024
+_LIKELY_GROUPS = 60  # more than this are seldom proven all at once
+_HOPELESS = 1e12  # nodes
+
+
+@dataclass(frozen=True, eq=False)
+class Queue:
+    """Open subtrees. See ``Spill``."""
+
+    tasks: Indices
+    status: Flags
+    lows: Indices
+    bounds: Floats
+
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(*(array[index] for array in vars(self).values()))
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*map(np.concatenate, zip(vars(self).values(), vars(other).values())))
+
+
+class Proof:
+    """The best subsets of every task and slot, and lower bounds on those that aren't proven."""
+
+    def __init__(self, scaled: Scaled, layout: Layout, goals: Goals, seeds: Models, n_best: int) -> None:
+        (tasks, slots), p = goals.shifts.shape, len(layout.columns)
+        reserve(
+            (tasks + _LANES) * slots * n_best * (layout.groups / 8 + 1), f"keeping {n_best} subsets a size"
+        )
+        self.scaled, self.layout, self.goals = scaled, layout, goals
+        self.books = Books(
+            np.full((tasks, slots, n_best), np.inf), np.zeros((tasks, slots, n_best, layout.groups), np.int8)
+        )
+        filed = seeds.members @ goals.weights
+        task, model = np.nonzero(filed < slots)
+        self.books.rss[task, filed[task, model], 0] = seeds.rss[task, model]
+        self.books.members[task, filed[task, model], 0] = seeds.members[task, model]
+        self.open: Mask = goals.shifts < np.inf
+        self.bounds = np.repeat(scaled.full_rss[:, None], slots, axis=1)
+        self.nodes, self.deadline = 0, math.inf
+        margins = scaled.margins if layout.groups == p else np.full(tasks, np.inf)
+        grams = np.zeros_like(scaled.inverses)
+        if (margins < np.inf).any():
+            rows, diagonal = scaled.roots.rows, np.arange(p)
+            grams[:, :, :p] = rows.mT @ rows[:, :, :p]
+            grams[:, diagonal, diagonal] = 1.0  # a constant column's too, as in the inverse
+        self.matrices = Matrices(scaled.inverses, grams, margins)
+
+    def run(self, options: SubsetOptions) -> None:
+        """Prove what the options allow."""
+        if options.time_limit is not None:
+            self.deadline = monotonic() + options.time_limit
+        elif options.persists and self._unbounded_nodes(self.open) > _HOPELESS:
+            raise ValueError(
+                f"an exhaustive search of {len(self.layout.columns)} columns with so few rows can't finish: "
+                "lower max_size, set time_limit, or use method='auto'"
+            )
+        with Progress(None, "nodes") as self.progress:
+            if options.method == "auto" or options.time_limit is not None:
+                self._prove_cheap()
+            if options.persists:
+                self._search(self.open, np.full(len(self.open), np.inf))
+
+    def _prove_cheap(self) -> None:
+        """Try for everything, and then for ever more sizes from each end, within a fixed amount of work."""
+        tasks, slots = self.open.shape
+        if self.goals.single or self.layout.groups <= _LIKELY_GROUPS or self.open.sum(axis=1).max() == 1:
+            self._search(self.open, np.full(tasks, float(_ALL_WORK)))
+            if self.goals.single or self.open.sum(axis=1).max() <= 1:
+                return
+        for distance in np.arange(slots) - self.layout.first, self.layout.groups - np.arange(slots):
+            work, reach = np.full(tasks, float(_END_WORK)), 2
+            while (self.open & (work > 0)[:, None]).any() and reach < 2 * self.layout.groups + 2:
+                self._search(self.open & (distance <= reach), work)
+                reach += reach // 4 + 1
+
+    def _unbounded_nodes(self, wanted: Mask) -> float:
+        """Count the nodes with more columns than rows, where no bound can prune."""
+        rows = self.scaled.roots.rows
+        wanted = wanted & (self.books.rss[:, :, -1] > self.goals.floors[:, None])
+        spare = (rows.shape[2] - rows.shape[1]) // int(self.layout.widths.max())
+        depth = int(np.flatnonzero(wanted.any(axis=0)).max(initial=0)) - self.layout.first - 1
+        return math.comb(spare + depth, depth) if depth > 0 and not self.goals.single else 1
+
+    def _search(self, wanted: Mask, work: Floats) -> None:
+        """Search for some slots of each task, until they are proven or its ``work`` is used up."""
+        wanted = wanted & (work > 0)[:, None]
+        if not wanted.any() or monotonic() > self.deadline:
+            return
+        tasks, last = np.flatnonzero(wanted.any(axis=1)), int(np.flatnonzero(wanted.any(axis=0))[-1])
+        if self._unbounded_nodes(wanted) * self.scaled.roots.rows[0].size / 8 > work.max():
+            work[:] = 0
+            return
+        shifts = np.where(wanted, self.goals.shifts, np.inf)
+        goals = self.goals._replace(shifts=shifts, max_size=min(last, self.goals.max_size))
+        status = np.repeat(self.layout.forced[None], len(tasks), axis=0)
+        queue = Queue(tasks, status, wanted[tasks].argmax(axis=1), self.scaled.full_rss[tasks])
+        left = self._rounds(queue, goals, work)
+        self.open = self.open & ~wanted
+        if len(left.tasks):
+            self._reopen(left, wanted)
+
+    def _rounds(self, queue: Queue, goals: Goals, work: Floats) -> Queue:
+        """Deal the subtrees to lanes again and again, the newest first, and return those left open."""
+        (drops, fixes, scratch), parked = self._scratch(queue.tasks, goals.max_size), queue[:0]
+        room = max(drops.totals.shape[1], scratch.frames.shape[1])
+        # Rotations sort their columns only at the start of a subtree, so their subtrees are kept small.
+        most, budget = _LANE_WORK // (8 if scratch.frames.size else 1), _FIRST_WORK
+        while len(queue.tasks) and monotonic() <= self.deadline:
+            firsts, stops = (
+                queue.tasks.searchsorted(queue.tasks),
+                queue.tasks.searchsorted(queue.tasks, "right"),
+            )
+            places = np.arange(len(firsts)) - firsts
+            stride = -(-_LANES // int(np.count_nonzero(places == 0)))
+            heads = np.flatnonzero(places < stride)[:_MOST_LANES]
+            tasks, count, taken = queue.tasks[heads], len(heads), np.zeros(len(firsts), np.int8)
+            todo = Round(
+                queue.status, queue.lows, queue.tasks, taken, heads, stops[heads], stride,
+                min(budget, _ROUND_WORK // count),
+            )  # fmt: skip
+            lanes = Lanes(
+                self.books.rss[tasks],
+                self.books.members[tasks],
+                np.empty((count, room, self.layout.groups), np.int8),
+                np.empty((count, room), np.int64),
+                np.empty((count, room)),
+                np.zeros((count, TALLIES), np.int64),
+            )
+            search_lanes(self.scaled.roots, self.matrices, goals, todo, lanes, drops, fixes, scratch)
+            merge_books(Books(lanes.rss, lanes.members), tasks, self.books, goals, scratch.floats[0])
+            self.nodes += (nodes := int(lanes.tallies[:, NODES].sum()))
+            self.progress.advance(nodes)
+            work -= np.bincount(tasks, lanes.tallies[:, WORK], len(work))
+            spilled = np.nonzero(np.arange(room) < lanes.tallies[:, SPILLED, None])
+            fresh = Queue(
+                tasks[spilled[0]], lanes.status[spilled], lanes.lows[spilled], lanes.bounds[spilled]
+            )
+            queue = fresh if taken.all() else fresh + queue[taken == 0]
+            if len(work) > 1:
+                queue = queue[np.argsort(queue.tasks, kind="stable")]
+            if (spent := work[queue.tasks] <= 0).any():
+                queue, parked = queue[~spent], parked + queue[spent]
+            budget = min(budget + budget // 2, most)
+        return parked + queue if len(parked.tasks) else queue
+
+    def _reopen(self, left: Queue, wanted: Mask) -> None:
+        """Find the slots that the open subtrees could still improve, and a lower bound for each."""
+        slots = np.arange(wanted.shape[1])
+        highs = (left.status != DROPPED) @ self.goals.weights
+        covered = (left.lows[:, None] <= slots) & (slots <= highs[:, None])
+        bounds = np.full(wanted.shape, np.inf)
+        np.minimum.at(bounds, left.tasks, np.where(covered, left.bounds[:, None], np.inf))
+        reopened = wanted & (np.maximum(bounds, self.goals.floors[:, None]) < self.books.rss[:, :, -1])
+        self.open = self.open | reopened
+        self.bounds = np.where(reopened, np.maximum(self.bounds, bounds), self.bounds)
+
+    def _scratch(self, tasks: Indices, max_size: int) -> tuple[Chains, Chains, Scratch]:
+        workers, (_, height, width) = thread_count(), self.scaled.roots.rows.shape
+        swept, padded = self.matrices.margins[tasks] < np.inf, self.matrices.grams.shape[2]
+        depth, fixed = (width + 1, max_size + 2) if swept.any() else (0, 0)
+        frames = 0 if swept.all() else max(max_size - self.layout.first, 1)
+        remembered = 64 if width <= 128 else 16
+        size = frames * height * width + (depth + fixed) * (remembered + 3) * padded
+        reserve(workers * size, f"an exhaustive search of {width - 1} columns up to size {max_size}")
+
+        def chains(levels: int) -> Chains:
+            return Chains(
+                _aligned(workers, 3, levels, padded),
+                np.empty((workers, levels)),
+                np.zeros((workers, 2, levels), np.int64),
+                _aligned(workers, remembered, levels, padded),
+                np.full((workers, remembered, levels), -1),
+            )
+
+        return (
+            chains(depth),
+            chains(fixed),
+            Scratch(
+                np.empty((workers, frames, height, width)),
+                np.empty((workers, 6, width + 16)),
+                np.empty((workers, 6, width + 16), np.int64),
+                np.empty((workers, self.layout.groups + 64), np.int8),
+                np.empty((workers, max(fixed, int(self.layout.widths.max()) + 1), height)),
+            ),
+        )
+
+
+def _aligned(*shape: int) -> Floats:
+    """Allocate an array that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape)
+    buffer = np.empty(size + 8)
+    start = -buffer.__array_interface__["data"][0] % 64 // 8
+    return buffer[start : start + size].reshape(shape)

@@ -1,0 +1,148 @@
+"""The options of a subset search, and the groups of columns that it chooses among."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastreg.design.batch import Batch
+from fastreg.design.features import Features
+from fastreg.design.limits import Indices, check_choice, check_count, check_flag, check_number
+
+METHODS = ("auto", "exhaustive", "forward", "backward", "swap")
+_DEFAULT_SIZES = 100  # beyond the forced groups, for the methods that are meant to be quick
+
+Flags = NDArray[np.int8]
+
+
+@dataclass(frozen=True, eq=False)
+class SubsetOptions:
+    """How to search. The fields are the arguments of ``subset_path``."""
+
+    method: str = "auto"
+    fit_intercept: bool = True
+    include: Any = None
+    exclude: Any = None
+    column_groups: Any = None
+    n_best: int = 1
+    time_limit: float | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, METHODS)
+        check_flag("fit_intercept", self.fit_intercept)
+        if check_count("n_best", self.n_best) > 1 and not self.proves:
+            raise ValueError(
+                f"n_best needs an exhaustive search, and method={self.method!r} keeps one subset a size"
+            )
+        if self.time_limit is not None:
+            check_number("time_limit", self.time_limit)
+            if not self.proves:
+                raise ValueError(
+                    f"time_limit bounds an exhaustive search, and method={self.method!r} runs none"
+                )
+
+    @property
+    def proves(self) -> bool:
+        """Whether the method runs branch and bound."""
+        return self.method in ("auto", "exhaustive")
+
+    @property
+    def persists(self) -> bool:
+        """Whether branch and bound goes on until it ends, or time does."""
+        return self.method == "exhaustive" or self.time_limit is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The columns in play, arranged so that each group is a run."""
+
+    columns: Indices  # positions among the coefficients
+    starts: Indices  # group g is columns[starts[g]:starts[g + 1]]
+    forced: Flags  # (groups,)
+
+    @classmethod
+    def from_options(cls, features: Features, options: SubsetOptions) -> Self:
+        """Resolve ``column_groups``, ``include`` and ``exclude``. Naming a column names its whole group."""
+        labels = _group_labels(features, options.column_groups)
+        forced, barred = np.zeros((2, features.count), np.int8)
+        for flags, name in (forced, "include"), (barred, "exclude"):
+            if getattr(options, name) is not None:
+                flags[labels[features.indices(name, getattr(options, name))]] = 1
+        if (clash := (forced & barred)[labels]).any():
+            raise ValueError(
+                f"include and exclude both name {features.labels[clash.argmax()]!r}, or its group"
+            )
+        if barred[labels].all():
+            raise ValueError("exclude leaves no column to choose from")
+        columns = np.argsort(labels, kind="stable")
+        columns = columns[barred[labels[columns]] == 0]
+        return cls.from_labels(columns, labels[columns], forced)
+
+    @classmethod
+    def from_labels(cls, columns: Indices, labels: Indices, forced: Flags) -> Self:
+        """Make a group of each run of equal ``labels``, which index ``forced``."""
+        edges = np.ones(len(labels) + 1, bool)
+        edges[1:-1] = labels[1:] != labels[:-1]
+        starts = np.flatnonzero(edges)
+        return cls(columns, starts, forced[labels[starts[:-1]]])
+
+    @property
+    def groups(self) -> int:
+        """The number of groups."""
+        return len(self.forced)
+
+    @cached_property
+    def first(self) -> int:
+        """The smallest size: the number of forced groups."""
+        return int(np.count_nonzero(self.forced))
+
+    @cached_property
+    def widths(self) -> Indices:
+        """The number of columns in each group."""
+        return self.starts[1:] - self.starts[:-1]
+
+    @cached_property
+    def owners(self) -> Indices:
+        """The group of each of ``columns``."""
+        return np.repeat(np.arange(self.groups), self.widths)
+
+    def is_whole(self, p: int) -> bool:
+        """Tell whether ``columns`` is all p columns, in order."""
+        return len(self.columns) == p and bool((self.columns[1:] > self.columns[:-1]).all())
+
+    def restrict(self, batch: Batch) -> Batch:
+        """Give the batch over ``columns``."""
+        return batch if self.is_whole(batch.p) else batch.with_columns(self.columns)
+
+    def last_size(self, max_size: Any, n: int, options: SubsetOptions) -> int:
+        """Check ``max_size``, or choose it. Sizes stop where n rows are fitted exactly."""
+        last = max(min(self.groups, n - options.fit_intercept), self.first)
+        if max_size is None:
+            quick = options.method in ("auto", "swap")
+            return min(last, self.first + _DEFAULT_SIZES) if quick else last
+        if check_count("max_size", max_size, 0) < self.first:
+            raise ValueError(f"max_size={max_size} is too small for the {self.first} columns of include")
+        return min(int(max_size), last)
+
+
+def _group_labels(features: Features, column_groups: Any) -> Indices:
+    """Label each coefficient with its group's first column. A factor is a group already."""
+    labels = features.groups
+    if column_groups is None:
+        return labels
+    listed = list(column_groups.values() if isinstance(column_groups, Mapping) else column_groups)
+    labels, seen = labels.copy(), np.zeros(features.count, bool)
+    for group in listed:
+        if isinstance(group, str) or not isinstance(group, Iterable):
+            raise TypeError(
+                f"column_groups must hold lists of columns, such as [[0, 1], [4, 5]], got {group!r}"
+            )
+        columns = features.indices("column_groups", group)
+        if seen[columns].any():
+            twice = features.labels[columns[seen[columns].argmax()]]
+            raise ValueError(f"column_groups has {twice!r} in two groups")
+        seen[columns], labels[columns] = True, labels[columns[:1]]
+    return labels
