@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastreg.design.batch import Batch
 from fastreg.design.limits import Floats, Indices, reserve
 from fastreg.design.products import matmul
+from fastreg.kernels.linalg import EPS
 
 Loss = Callable[
     [Floats, Floats], Floats
@@ -64,12 +65,15 @@ class Fits:
         scores += intercepts.ravel()
         return scores.reshape(-1, *intercepts.shape)
 
-    def errors(self, rows: Batch, loss: Loss = squared_error) -> Floats:
-        """Give each model's weighted mean loss on the matching task of ``rows``, (tasks, models)."""
+    def errors(self, rows: Batch, loss: Loss = squared_error, trained: Batch | None = None) -> Floats:
+        """Give each model's weighted mean loss on the matching task of ``rows``, (tasks, models).
+
+        ``trained``, the batch that the models were fitted on, saves digits where columns are far from zero.
+        """
         errors, redo = np.empty(self.df.shape), np.ones(rows.tasks, bool)
         if loss is squared_error and self.basis is None and rows.has_moments:
             if rows.data is None or self.coefs.shape[-1] <= 4 * rows.counts.max() + 32:
-                errors, redo = self._moment_errors(rows)
+                errors, redo = self._moment_errors(rows, trained)
                 if rows.data is None:
                     return errors
         for task in np.flatnonzero(redo).tolist():
@@ -99,7 +103,7 @@ class Fits:
             blocks.append(loss(fits.predict(values, task), data.y[block]))
         return blocks[0] if len(blocks) == 1 else np.vstack(blocks)
 
-    def _moment_errors(self, rows: Batch) -> tuple[Floats, NDArray[np.bool_]]:
+    def _moment_errors(self, rows: Batch, trained: Batch | None) -> tuple[Floats, NDArray[np.bool_]]:
         """Give the squared errors as quadratic forms in the moments, and the tasks where they cancel."""
         weight, origin, offset, cross = rows.moments
         p, (tasks, models, outputs, used) = rows.p, self.coefs.shape
@@ -107,9 +111,18 @@ class Fits:
         means, squares = origin + offset, np.diagonal(cross, axis1=1, axis2=2)
         flat = self.coefs.reshape(tasks, models * outputs, used)
         fitted = np.einsum("tmj,tmj->tm", matmul(flat, cross[:, columns][:, :, columns]), flat)
+        intercepts = self.intercepts
+        if trained is not None and trained.has_moments:
+            # An intercept of 1e9 is rounded by 1e-7. About the training means it is 0, if it was fitted.
+            home = trained.moments
+            centre, means = home.origin + home.offset, (origin - home.origin) + (offset - home.offset)
+            x, y = centre[:, columns, None], centre[:, None, p:]
+            intercepts = intercepts + (flat @ x).reshape(intercepts.shape) - y
+            rounding = 16 * EPS * ((abs(flat) @ abs(x)).reshape(intercepts.shape) + abs(y))
+            intercepts[abs(intercepts) <= rounding] = 0.0
         sides = np.concatenate([means[:, columns, None], cross[:, columns, p:]], axis=2)
         products = (flat @ sides).reshape(tasks, models, outputs, -1)
-        bias = means[:, None, p:] - self.intercepts - products[..., 0]
+        bias = means[:, None, p:] - intercepts - products[..., 0]
         covered = np.diagonal(products[..., 1:], axis1=2, axis2=3)
         spread = squares[:, None, p:] - 2 * covered + fitted.reshape(bias.shape)
         errors = np.maximum(spread, 0) / weight[:, None, None] + bias**2

@@ -113,7 +113,11 @@ def extend(q: Quadratic, s: ActiveSet, alpha: float, offered: int, sift: bool) -
         if sift:
             sign = 1.0 if s.gradient[j] > 0.0 else -1.0
             excess = s.gradient[j] - sign * alpha * q.l1[j] - dot(row[:k], z)
-            if sign * excess <= 0.0 or (k > start and pivot < DEPENDENT * diagonal):
+            if (
+                sign * excess <= 0.0
+                or (k > start and pivot < DEPENDENT * diagonal)
+                or (q.positive and sign < 0.0)
+            ):
                 continue
             s.signs[j], z[k] = sign, excess / row[k]
         if k < start + i:
@@ -165,11 +169,12 @@ def restart(q: Quadratic, s: ActiveSet, alpha: float, start: Vec) -> None:
 
 
 @kernel
-def find_violators(q: Quadratic, s: ActiveSet, alpha: float, noise: float, limit: int) -> int:
+def find_violators(q: Quadratic, s: ActiveSet, gradient: Vec, alpha: float, noise: float) -> int:
     """List the worst inactive columns after the active ones in ``order``, worst first, and count them."""
     found, best, scores = 0, s.order[s.count[0] :], s.scratch[1]
+    limit = min(8 + s.count[0] // 2, BLOCK)
     for j in range(len(q.target)):
-        excess = (s.gradient[j] if q.positive else abs(s.gradient[j])) - alpha * q.l1[j]
+        excess = (gradient[j] if q.positive else abs(gradient[j])) - alpha * q.l1[j]
         if excess > noise * q.norms[j] and s.signs[j] == 0.0 and q.norms[j] > 0.0:
             score, place = excess / q.norms[j], found
             while place > 0 and scores[place - 1] < score:
@@ -207,34 +212,54 @@ def descend(q: Quadratic, s: ActiveSet, alpha: float) -> None:
 
 
 @kernel
+def is_settled(q: Quadratic, s: ActiveSet, alpha: float, noise: float) -> bool:
+    """Put the active columns' residual in z, and tell whether it is within rounding error."""
+    z, settled = s.scratch[0], True
+    for a in range(s.count[0]):
+        j = s.order[a]
+        z[a] = s.gradient[j] - alpha * (q.l1[j] * s.signs[j] + q.l2[j] * s.coef[j])
+        if abs(z[a]) > noise * q.norms[j]:
+            settled = False
+    return settled
+
+
+@kernel
+def take_round(q: Quadratic, s: ActiveSet, alpha: float, settled: bool, offered: int) -> None:
+    """Admit what it pays to of the candidates, and move to the minimum over the active columns."""
+    k = s.count[0]
+    if settled:
+        fill(s.scratch[0, :k], 0.0)
+    else:
+        forward(s.factor, s.scratch[0, :k])
+    extend(q, s, alpha, min(offered, len(s.factor) - k), True)
+    descend(q, s, alpha)
+    find_gradient(q, s.order[: s.count[0]], s.coef, s.gradient)
+
+
+@kernel
 def minimise(q: Quadratic, s: ActiveSet, alpha: float, max_rounds: int) -> int:
     """Solve from a start whose gradient and factor are current. Return the rounds taken, or ``FULL``."""
-    z, refinements = s.scratch[0], 0
+    refinements = 0
     for rounds in range(max_rounds):
-        k, noise, settled, offered = s.count[0], rounding(q.norms, q.energy, s.coef), True, 0
-        for a in range(k):
-            j = s.order[a]
-            z[a] = s.gradient[j] - alpha * (q.l1[j] * s.signs[j] + q.l2[j] * s.coef[j])
-            if abs(z[a]) > noise * q.norms[j]:
-                settled = False
-        if (
-            settled or rounds
-        ):  # at a new penalty, who violates is known only once the active columns have moved
-            offered = find_violators(q, s, alpha, noise, min(8 + k // 2, BLOCK))
+        noise, offered = rounding(q.norms, q.energy, s.coef), 0
+        settled = is_settled(q, s, alpha, noise)
+        if settled or rounds:  # at a new penalty, the active columns move before the violators are known
+            offered = find_violators(q, s, s.gradient, alpha, noise)
             if not offered:
                 if settled or refinements == 2:
                     return rounds
                 refinements += 1
-            elif k == len(s.factor):
+            elif s.count[0] == len(s.factor):
                 return FULL
-        if settled:
-            fill(z[:k], 0.0)
-        else:
-            forward(s.factor, z[:k])
-        extend(q, s, alpha, min(offered, len(s.factor) - k), True)
-        descend(q, s, alpha)
-        find_gradient(q, s.order[: s.count[0]], s.coef, s.gradient)
+        take_round(q, s, alpha, settled, offered)
     return max_rounds
+
+
+@kernel
+def anticipate(q: Quadratic, s: ActiveSet, alpha: float, forecast: Vec) -> None:
+    """Take a first round at a new penalty, offering the columns that a forecast gradient has violating."""
+    noise = rounding(q.norms, q.energy, s.coef)
+    take_round(q, s, alpha, is_settled(q, s, alpha, noise), find_violators(q, s, forecast, alpha, noise))
 
 
 @kernel

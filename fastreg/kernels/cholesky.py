@@ -37,7 +37,22 @@ def forward_rows(R: Mat, k: int, rows: OutMat) -> None:
 def backward(R: Mat, x: OutVec) -> None:
     """Overwrite x with the solution of ``R @ w = x``."""
     k = len(x)
-    for i in range(k - 1, -1, -1):
+    for group in range(k // 4):  # four rows at a time share the loads of x, and keep memory busy
+        top = k - 4 * group - 4
+        known = x[top + 4 :]
+        a, b, c, d = R[top, top + 4 :], R[top + 1, top + 4 :], R[top + 2, top + 4 :], R[top + 3, top + 4 :]
+        sum_a, sum_b, sum_c, sum_d = 0.0, 0.0, 0.0, 0.0
+        for j in range(len(known)):
+            sum_a += a[j] * known[j]
+            sum_b += b[j] * known[j]
+            sum_c += c[j] * known[j]
+            sum_d += d[j] * known[j]
+        block, a, b, c = x[top:], R[top, top:], R[top + 1, top:], R[top + 2, top:]
+        block[3] = (block[3] - sum_d) / R[top + 3, top + 3]
+        block[2] = (block[2] - sum_c - c[3] * block[3]) / c[2]
+        block[1] = (block[1] - sum_b - b[3] * block[3] - b[2] * block[2]) / b[1]
+        block[0] = (block[0] - sum_a - a[3] * block[3] - a[2] * block[2] - a[1] * block[1]) / a[0]
+    for i in range(k % 4 - 1, -1, -1):
         x[i] = (x[i] - dot(R[i, i + 1 : k], x[i + 1 :])) / R[i, i]
 
 

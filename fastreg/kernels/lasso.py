@@ -7,6 +7,7 @@ from fastreg.kernels.active_set import (
     FULL,
     ActiveSet,
     Quadratic,
+    anticipate,
     duality_gap,
     minimise,
     refactor,
@@ -14,7 +15,7 @@ from fastreg.kernels.active_set import (
     unshrink,
 )
 from fastreg.kernels.descent import descend_gram
-from fastreg.kernels.linalg import copy
+from fastreg.kernels.linalg import copy, dot
 from fastreg.kernels.runtime.language import (
     Cube,
     Ints,
@@ -29,7 +30,7 @@ from fastreg.kernels.runtime.language import (
 )
 
 TARGET, NORMS, L1, L2 = range(4)
-COEF, GRADIENT, SIGNS, SCRATCH = range(4)
+COEF, GRADIENT, SIGNS, EARLIER, SCRATCH = range(5)
 ONWARD, AGAIN = range(2)
 
 
@@ -45,7 +46,7 @@ class Quadratics(NamedTuple):
 class ActiveSets(NamedTuple):
     """An ``ActiveSet`` for each task."""
 
-    vectors: OutCube  # (tasks, 3 + SCRATCH_ROWS, columns): COEF, GRADIENT, SIGNS, then SCRATCH
+    vectors: OutCube  # (tasks, rows, columns): COEF, GRADIENT, SIGNS, the EARLIER gradient, SCRATCH
     orders: OutIntMat  # (tasks, 1 + columns): the count, then the order
     factors: OutCube
 
@@ -68,6 +69,7 @@ class Solutions(NamedTuple):
     coefs: OutCube  # (tasks, models, columns)
     refits: OutCube  # the same for the least-squares refits, or empty. NaN comes first in one that failed.
     gaps: OutMat
+    rss: OutMat
     rounds: OutIntMat
 
 
@@ -85,8 +87,9 @@ def follow_path(
     s = ActiveSet(
         own[COEF], own[GRADIENT], own[SIGNS], order[1:], order[:1], states.factors[task], own[SCRATCH:]
     )
+    alphas, earlier, forecast = out.alphas[task], own[EARLIER], s.scratch[2]
     for model in range(span[0], span[1]):
-        alpha, coef = out.alphas[task, model], out.coefs[task, model]
+        alpha, coef = alphas[model], out.coefs[task, model]
         if rules.descent:
             rounds = descend_gram(q, s, alpha, rules.tolerance * q.energy, rules.max_rounds)
         else:
@@ -94,9 +97,19 @@ def follow_path(
                 restart(q, s, alpha, coef if span[2] == AGAIN else s.coef)
             if rules.ridged:
                 refactor(q, s, alpha, 0, s.count[0])
+            if model > max(span[0], 1) and alphas[model - 2] > alphas[model - 1] and s.count[0] > 16:
+                # Between kinks the gradient is linear in the penalty.
+                reach = (alphas[model - 1] - alpha) / (alphas[model - 2] - alphas[model - 1])
+                for j in range(m):
+                    forecast[j] = s.gradient[j] + reach * (s.gradient[j] - earlier[j])
+                copy(s.gradient[:m], earlier)
+                anticipate(q, s, alpha, forecast)
+            else:
+                copy(s.gradient[:m], earlier)
             rounds = minimise(q, s, alpha, rules.max_rounds)
         copy(s.coef[:m], coef)
         out.gaps[task, model], out.rounds[task, model] = duality_gap(q, alpha, s.coef, s.gradient), rounds
+        out.rss[task, model] = q.energy - dot(q.target, coef) - dot(coef[:m], s.gradient)
         if len(out.refits) and not unshrink(q, s, out.refits[task, model]):
             out.refits[task, model, 0] = nan
         if rounds == FULL or s.count[0] > rules.max_size:

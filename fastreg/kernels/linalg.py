@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fastreg.kernels.blas import PLAIN, TRANSPOSED, dgemm
+from fastreg.kernels.blas import PLAIN, TRANSPOSED, dgemm, dgemv
 from fastreg.kernels.runtime.language import (
     Cube,
     Mat,
@@ -67,6 +67,12 @@ def multiply_tile(left: Mat, right: Mat, out: OutMat, tiling: Tiling, tile: int)
     a = left[0, top:] if tiling.left_transposed else left[top, 0:]
     b = right[start, 0:] if tiling.right_transposed else right[0, start:]
     depth = left.shape[0] if tiling.left_transposed else left.shape[1]
+    if out.shape[1] == 1 and tiling.left_transposed:  # dgemm would copy the matrix first
+        dgemv(PLAIN, height, depth, 1.0, a, left.shape[1], b, 1, 0.0, out[top], 1)
+        return
+    if out.shape[1] == 1:
+        dgemv(TRANSPOSED, depth, height, 1.0, a, left.shape[1], b, 1, 0.0, out[top], 1)
+        return
     dgemm(
         TRANSPOSED if tiling.right_transposed else PLAIN, TRANSPOSED if tiling.left_transposed else PLAIN,
         width, height, depth, 1.0, b, right.shape[1], a, left.shape[1], 0.0, out[top, start:], out.shape[1],

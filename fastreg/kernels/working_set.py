@@ -1,4 +1,4 @@
-"""Working sets for wide data: gather columns, grow their Gram matrix, and scan the other columns."""
+"""Working sets for wide data: gather columns, grow their Gram matrix, and find residuals."""
 
 from math import sqrt
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fastreg.kernels.blas import PLAIN, TRANSPOSED, dgemm
 from fastreg.kernels.columns import Matrix, Weighting, centre, load_column
 from fastreg.kernels.lasso import NORMS, TARGET
-from fastreg.kernels.linalg import axpy, copy, dot, fill
+from fastreg.kernels.linalg import copy, dot
 from fastreg.kernels.runtime.language import (
     Cube,
     IntMat,
@@ -14,26 +14,22 @@ from fastreg.kernels.runtime.language import (
     Mat,
     OutCube,
     OutMat,
-    OutVec,
-    Vec,
     kernel,
     parallel_kernel,
     prange,
 )
 
-VIOLATOR = 1e3  # added to the score of a column that violates optimality
-
 
 class WorkingSets(NamedTuple):
-    """Each task's chosen columns. Those from ``done[task]`` up to ``sizes[task]`` are still to be gathered."""
+    """Each task's chosen columns. Those from ``done[task]`` up to ``sizes[task]`` are new."""
 
     columns: IntMat  # (tasks, capacity)
-    done: Ints
-    sizes: Ints
     values: OutCube  # (tasks, capacity, n): the columns, centred and times `roots`
     means: OutMat
     grams: OutCube
     vectors: OutCube  # as in Quadratics
+    done: Ints
+    sizes: Ints
     roots: Mat  # (tasks, n), the square roots of the weights
     responses: Mat  # y, centred and times `roots`
     slabs: Ints
@@ -119,119 +115,3 @@ def find_residuals(
             job % parts,
             parts,
         )
-
-
-class Scan(NamedTuple):
-    """Residuals to test against every column. Task t has the rows ``starts[t]`` up to ``starts[t + 1]``."""
-
-    residuals: Mat  # (rows, n), weighted
-    transposed: Mat  # the same as (n, rows), for sparse X
-    starts: Ints
-    slabs: Ints  # of each group of tasks; the groups are of one size
-    alphas: Vec  # (rows,)
-    noise: Vec  # (rows,); times `norms`, it bounds the rounding error of a gradient
-    norms: Vec  # (p,)
-    inverses: Mat  # (tasks, p): 1 / l1, and 0 for the columns to pass over
-    ahead: Vec  # (tasks,) the penalty to forecast for
-    positive: bool
-
-
-@kernel
-def find_gradients(X: Matrix, scan: Scan, group: int, start: int, out: OutMat, sums: OutVec) -> None:
-    """Multiply a group's residuals by the columns from ``start`` on, as many as fit in ``out``."""
-    first, rows = scan.starts[group * (len(scan.ahead) // len(scan.slabs))], len(out)
-    width = min(out.shape[1], X.p - start)
-    if len(X.starts):
-        for j in range(width):
-            fill(sums[:rows], 0.0)
-            for entry in range(X.starts[start + j], X.starts[start + j + 1]):
-                axpy(X.values[entry], scan.transposed[X.rows[entry]], sums)
-            for row in range(rows):
-                out[row, j] = sums[row]
-    else:
-        corner = X.values[scan.slabs[group] * X.n * X.row_step + start * X.column_step :]
-        layout, lead = PLAIN, X.row_step
-        if X.column_step != 1:
-            layout, lead = TRANSPOSED, X.column_step
-        dgemm(
-            layout,
-            PLAIN,
-            width,
-            rows,
-            X.n,
-            1.0,
-            corner,
-            lead,
-            scan.residuals[first],
-            X.n,
-            0.0,
-            out,
-            out.shape[1],
-        )
-
-
-@kernel
-def score_columns(
-    scan: Scan, task: int, start: int, gradients: Mat, scores: OutVec, violations: OutVec
-) -> None:
-    """Score one task's tile of columns by their largest gradient over its bound, now and as forecast."""
-    first, last = scan.starts[task], len(gradients) - 1
-    inverses, norms, mirror = scan.inverses[task, start:], scan.norms[start:], 0.0 if scan.positive else -1.0
-    fill(scores, 0.0)
-    for row in range(last + 1):
-        gradient, noise, scale, count = (
-            gradients[row],
-            scan.noise[first + row],
-            1.0 / scan.alphas[first + row],
-            0.0,
-        )
-        for j in range(len(scores)):
-            ratio = (max(gradient[j], mirror * gradient[j]) + noise * norms[j]) * inverses[j] * scale
-            count += 1.0 if ratio > 1.0 else 0.0
-            scores[j] = max(scores[j], ratio)
-        violations[first + row] += count
-    # Between kinks a gradient is linear in the penalty.
-    before = last // 2
-    now, earlier, gap = (
-        gradients[last],
-        gradients[before],
-        scan.alphas[first + before] - scan.alphas[first + last],
-    )
-    reach = (scan.alphas[first + last] - scan.ahead[task]) / gap if gap > 0.0 else 0.0
-    scale = 1.0 / scan.ahead[task]
-    for j in range(len(scores)):
-        forecast = now[j] + reach * (now[j] - earlier[j])
-        ratio = min(max(forecast, mirror * forecast) * inverses[j] * scale, VIOLATOR)
-        scores[j] = scores[j] + VIOLATOR if scores[j] > 1.0 else max(scores[j], ratio)
-
-
-@kernel
-def scan_share(
-    X: Matrix, scan: Scan, scores: OutMat, violations: OutMat, scratch: OutCube, worker: int
-) -> None:
-    """Do one worker's share of ``scan_columns``."""
-    own, width, size = scratch[worker], scratch.shape[2], len(scan.ahead) // len(scan.slabs)
-    tiles, workers = (X.p + width - 1) // width, len(scratch)
-    jobs = len(scan.slabs) * tiles
-    for job in range(jobs * worker // workers, jobs * (worker + 1) // workers):
-        group, start = job // tiles, job % tiles * width
-        first = scan.starts[group * size]
-        rows = scan.starts[(group + 1) * size] - first
-        if rows:
-            find_gradients(X, scan, group, start, own[:rows], violations[workers + worker])
-        for task in range(group * size, (group + 1) * size):
-            if scan.starts[task] < scan.starts[task + 1]:
-                gradients = own[scan.starts[task] - first : scan.starts[task + 1] - first]
-                out = scores[task, start : min(start + width, X.p)]
-                score_columns(scan, task, start, gradients, out, violations[worker])
-
-
-@parallel_kernel
-def scan_columns(X: Matrix, scan: Scan, scores: OutMat, violations: OutMat, scratch: OutCube) -> None:
-    """Count each residual's violators, and score each task's columns: those near 1 are about to enter.
-
-    ``scratch`` is (workers, a group's rows, tile width). Each worker adds its counts to its own row of
-    ``violations``, (2 * workers, rows), whose second half is scratch.
-    """
-    for worker in prange(len(scratch)):
-        scan_share(X, scan, scores, violations, scratch, worker)

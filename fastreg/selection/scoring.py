@@ -7,7 +7,7 @@ import numpy as np
 from fastreg.design.batch import Batch
 from fastreg.design.features import Features
 from fastreg.design.limits import Floats
-from fastreg.fits import Fits
+from fastreg.fits import Fits, squared_error
 from fastreg.selection.protocol import PathMethod
 from fastreg.selection.rules import FoldErrors
 
@@ -20,10 +20,10 @@ class Scoring:
         self.loss = model._losses.get(scoring) if scoring is None or isinstance(scoring, str) else None
         self.scorer = None if self.loss else scorer(scoring)
 
-    def errors(self, fits: Fits, rows: Batch) -> Floats:
+    def errors(self, fits: Fits, rows: Batch, trained: Batch | None = None) -> Floats:
         """Give each model's error on the matching task of ``rows``, (tasks, models)."""
         if self.loss:
-            return fits.errors(rows, self.loss)
+            return fits.errors(rows, self.loss, trained)
         data, errors = rows.require_rows("a scikit-learn scorer"), np.empty_like(fits.df)
         for task in range(rows.tasks):
             (indices, weights), own = rows.rows(task), fits.task(task)
@@ -34,6 +34,12 @@ class Scoring:
                 model._adopt(own.take(np.array([index])), Features(rows.p), rows)
                 errors[task, index] = negated_score(self.scorer, model, X, y, weights)
         return errors
+
+    def train_errors(self, fits: Fits, rows: Batch) -> Floats:
+        """Give ``errors`` on the rows that the models were fitted on."""
+        if self.loss is squared_error and "rss" in fits.details:
+            return fits.details["rss"] / (rows.response.weight[:, None] * rows.targets)
+        return self.errors(fits, rows)
 
     def spread(self, fits: Fits, rows: Batch) -> Floats | None:
         """Give the standard error of ``errors`` across rows, where the error is a mean over rows."""

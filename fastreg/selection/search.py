@@ -74,7 +74,8 @@ def _refit(candidates: Candidates, splits: Iterable[Split], measure: Scoring, we
     with Progress(None, "folds") as progress:
         for piece in splits:
             fits = candidates.solve(piece.train)
-            errors.append(measure.errors(fits, piece.held).reshape(tasks, -1, len(candidates)).mT)
+            found = measure.errors(fits, piece.held, piece.train)
+            errors.append(found.reshape(tasks, -1, len(candidates)).mT)
             if weighted:
                 weights.append(
                     np.reshape([piece.held.rows(t)[1].sum() for t in range(piece.held.tasks)], (tasks, -1))

@@ -212,7 +212,7 @@ def _tune_paths(model: PathMethod, batch: Batch, grid: Any, plan: _Plan) -> Tuni
     return plan.result(
         params,
         found.validation,
-        train_error=measure.errors(found.fits, train)[0],
+        train_error=measure.train_errors(found.fits, train)[0],
         df=found.fits.df[0],
         best_index=best,
         model=final,

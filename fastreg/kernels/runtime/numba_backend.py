@@ -20,6 +20,7 @@ from numba.extending import get_cython_function_address, intrinsic, lower_cast, 
 
 from fastreg.kernels import blas
 from fastreg.kernels.runtime.language import Array, Kernel, Routine, is_record, machine_types, prange
+from fastreg.kernels.runtime.numba_linking import linked_once
 
 # Full fastmath would delete NaN checks.
 _OPTIONS = {
@@ -72,7 +73,8 @@ def _compile(kernel: Kernel[..., Any], form: str, **options: Any) -> Any:
     # The name keys the disk cache, which by itself misses a change to a callee in another file.
     twin.__qualname__ = f"{source.__name__}_{form}_{_digest(source.__module__)}"
     hints = {name: _numba_type(hint) for name, hint in machine_types(source).items()}
-    return numba.njit(hints.pop("return")(*hints.values()), **_OPTIONS, **options)(twin)
+    with nullcontext() if form == "callee" else linked_once():
+        return numba.njit(hints.pop("return")(*hints.values()), **_OPTIONS, **options)(twin)
 
 
 class _Callee:

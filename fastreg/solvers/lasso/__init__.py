@@ -94,7 +94,8 @@ def lasso_path(
         batch = check_input(X, y, sample_weight, coding=Coding(True, penalty_factor, include))
         options = LassoOptions.check(
             batch.features, penalty_factor, include, l1_ratio=l1_ratio, fit_intercept=fit_intercept,
-            standardize=standardize, positive=positive, max_size=max_size, solver=solver, tol=tol, max_iter=max_iter,
+            standardize=standardize, positive=positive, max_size=max_size, solver=solver, tol=tol,
+            max_iter=max_iter,
         )  # fmt: skip
         relax = check_number("relax", relax, 0, 1)
         automatic = isinstance(alphas, int | np.integer)

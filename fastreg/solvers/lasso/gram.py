@@ -39,7 +39,9 @@ def empty_solutions(alphas: Floats, columns: int, refit: bool) -> Solutions:
     """Allocate room for the models at ``alphas``."""
     coefs = np.zeros((*alphas.shape, columns))
     refits = np.zeros(coefs.shape if refit else (0, 0, 0))
-    return Solutions(alphas, coefs, refits, np.full(alphas.shape, np.nan), np.zeros(alphas.shape, np.int64))
+    return Solutions(
+        alphas, coefs, refits, *np.full((2, *alphas.shape), np.nan), np.zeros(alphas.shape, np.int64)
+    )
 
 
 def solve_on_moments(problem: Problem, alphas: Floats, refit: bool) -> Solved:
@@ -59,4 +61,6 @@ def solve_on_moments(problem: Problem, alphas: Floats, refit: bool) -> Solved:
             follow_paths(quadratics, states, rules, out, spans)
             going &= states.orders[:, 0] <= rules.max_size
             progress.advance(step)
-    return Solved(out.coefs, None, problem.means, out.gaps, out.rounds, out.refits if refit else None)
+    return Solved(
+        out.coefs, None, problem.means, out.gaps, out.rounds, out.rss, out.refits if refit else None
+    )

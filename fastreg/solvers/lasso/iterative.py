@@ -36,7 +36,7 @@ def solve_iteratively(problem: Problem, alphas: Floats, wanted: Indices) -> Solv
                 steps = np.minimum(start + np.arange(len(own)) % width, models - 1)
                 effort = walk.solve(alphas[own, steps], tolerances[steps], progress)
                 gaps[own, steps], rounds[own, steps] = effort.gaps, effort.rounds
-                supports = [np.flatnonzero(coef) for coef in walk.lanes.coefs]
+                supports = [np.flatnonzero(coef != 0) for coef in walk.lanes.coefs]
                 for task, step, coef, support in zip(own, steps, walk.lanes.coefs, supports):
                     found[task, step] = order[support], coef[support]
                 progress.advance(len(own))
@@ -60,10 +60,20 @@ class _Walk:
         count, p, (weights, totals, *_) = len(tasks), vectors.shape[2], problem.batch.weighting
         self.problem, self.X = problem, X
         self.lanes = Lanes(
-            tasks, weights, totals, problem.responses * weights, problem.energies, vectors,
-            np.zeros((count, p)), vectors[tasks, TARGET], np.empty((count, WORK_ROWS, p)), np.empty((count, 2, X.n)),
-            np.empty((3 * count, p + 1), np.int64), np.empty((count, len(X.rows))), np.empty((count, len(X.rows)), np.uint32),
-        )  # fmt: skip
+            tasks,
+            weights,
+            totals,
+            problem.responses * weights,
+            problem.energies,
+            vectors,
+            coefs=np.zeros((count, p)),
+            gradients=vectors[tasks, TARGET],
+            work=np.empty((count, WORK_ROWS, p)),
+            residuals=np.empty((count, 2, X.n)),
+            lists=np.empty((3 * count, p + 1), np.int64),
+            values=np.empty((count, len(X.rows))),
+            rows=np.empty((count, len(X.rows)), np.uint32),
+        )
         self.alphas = self.earlier = problem.largest_alphas[tasks]
         self.before = np.zeros((count, p))
 
@@ -74,9 +84,15 @@ class _Walk:
         screens = np.clip(2 * alphas - self.alphas, 0.8 * alphas, alphas)  # the strong rule
         budget = max(_WORK // (count * len(self.X.values)), 32)
         effort = Effort(
-            alphas, screens, tolerances * self.problem.units[lanes.tasks], options.positive, options.solver == "auto",
-            min(budget, 2 * options.max_iter), np.full(count, UNFINISHED), np.zeros(count, np.int64),
-        )  # fmt: skip
+            alphas,
+            screens,
+            tolerances * self.problem.units[lanes.tasks],
+            options.positive,
+            options.solver == "auto",
+            min(budget, 2 * options.max_iter),
+            np.full(count, UNFINISHED),
+            np.zeros(count, np.int64),
+        )
         for _ in range(options.max_iter):
             solve_lanes(self.X, lanes, effort)
             if ((effort.gaps <= effort.tolerances) | (effort.rounds >= options.max_iter)).all():

@@ -65,7 +65,8 @@ class Solved:
     means: Floats  # (tasks, len(columns)), 0 without an intercept
     gaps: Floats  # in units of the sum of squares
     rounds: Indices
-    refits: Floats | None = None  # least squares on each support; NaN comes first where it wasn't found
+    rss: Floats | None = None  # from the moments, so it has lost its digits where it is tiny
+    refits: Floats | None = None  # least squares on each support; one that wasn't found holds a NaN
 
 
 class Problem:
@@ -103,14 +104,14 @@ class Problem:
 
     @cached_property
     def pulls(self) -> Floats:
-        """For each column, the ``alpha * l1_ratio`` at which it would enter a model of the unpenalised alone."""
+        """The ``alpha * l1_ratio`` at which each column would join the unpenalised ones."""
         gradients = self._null_gradients()
         pulls = np.maximum(gradients, 0) if self.options.positive else np.abs(gradients)
         return np.divide(pulls, self.strengths, out=np.zeros_like(pulls), where=self.strengths > 0)
 
     @cached_property
     def largest_alphas(self) -> Floats:
-        """Each task's penalty at which the first penalised column enters. Ridge has none: it gets a large one."""
+        """The penalty at which each task's first column enters. Ridge has none, and gets a large one."""
         largest = self.pulls.max(axis=1) / (self.options.l1_ratio or 1e-3)
         return np.where(largest > 0, largest, 1.0)
 
@@ -121,9 +122,10 @@ class Problem:
             residuals = residuals - (np.vecdot(weights, residuals) / totals)[:, None]
         X, residuals = batch.require_rows("this route").X, residuals * weights
         if not isinstance(X, np.ndarray):
-            return np.asarray(residuals @ X)
+            return np.ascontiguousarray(residuals @ X)
         stack = X.reshape(batch.slabs, -1, batch.p)
-        return matmul(residuals.reshape(batch.slabs, -1, stack.shape[1]), stack).reshape(batch.tasks, -1)
+        products = matmul(stack.mT, residuals.reshape(batch.slabs, -1, stack.shape[1]).mT)
+        return np.ascontiguousarray(products.mT).reshape(batch.tasks, -1)
 
     def _null_gradients(self) -> Floats:
         """Give the gradients at least squares on the unpenalised columns, without any sign constraint."""

@@ -68,6 +68,8 @@ def _solve_sparse(problem: Problem, alphas: Floats, relax: Floats | None) -> Fit
 
     coefs, details = asked(solved.coefs), _details(problem, alphas, asked(solved.gaps), asked(solved.rounds))
     df = np.count_nonzero(coefs, axis=2).astype(np.float64)
+    if relax is None and solved.rss is not None and not (solved.rss < 1e-5 * problem.energies[:, None]).any():
+        details["rss"] = asked(solved.rss)
     if relax is not None:
         coefs = coefs + relax[..., None] * (asked(_refits(problem, solved, places)) - coefs)
     intercepts = problem.y_means[:, None, None] - coefs @ solved.means[:, :, None]
@@ -116,7 +118,7 @@ def _refits(problem: Problem, solved: Solved, places: Indices | None) -> Floats:
     """Give least squares on each model's support, by the rank-revealing solver where the route has none."""
     batch, coefs = problem.batch, solved.coefs
     refits = np.full(coefs.shape, np.nan) if solved.refits is None else solved.refits
-    missing = np.isnan(refits[:, :, :1]).any(axis=2)
+    missing = np.isnan(refits).any(axis=2)
     if places is not None:
         missing &= np.isin(np.arange(coefs.shape[1]), places)
     columns = np.arange(batch.p) if solved.columns is None else solved.columns
