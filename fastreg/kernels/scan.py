@@ -100,7 +100,7 @@ class Scan(NamedTuple):
 
 @kernel
 def multiply_dense(tile: Singles, n: int, residuals: SingleMat, rows: int, out: SingleMat) -> None:
-    """Multiply the first residuals by a tile. BLAS would spend longer packing the tile than multiplying it."""
+    """Multiply the first residuals by a tile. BLAS would spend most of its time packing the tile."""
     pairs = (rows + 1) // 2
     for row in range(2 * pairs):
         for j in range(TILE):

@@ -16,18 +16,21 @@ from numba.core.registry import cpu_target
 _PARTS = re.compile("_callee_|__numba_parfor_gufunc|_GufuncWrapper|parallelgufuncwrapper")
 
 
-class _Part(JITCodeLibrary):
-    """Code that is only ever linked into an entry point."""
+class _Library(JITCodeLibrary):
+    """A library that is left unfinished if its code is only ever linked into an entry point."""
 
     def _optimize_final_module(self) -> None:
-        pass
+        if not _PARTS.search(self.name):
+            super()._optimize_final_module()
 
     def _finalize_final_module(self) -> None:
+        if not _PARTS.search(self.name):
+            super()._finalize_final_module()
         self._finalized = True
 
     def get_pointer_to_function(self, name: str) -> int:
         self._ensure_finalized()
-        return 0
+        return 0 if _PARTS.search(self.name) else super().get_pointer_to_function(name)
 
 
 @contextmanager
@@ -37,14 +40,11 @@ def linked_once() -> Iterator[None]:
         codegen = cpu_target.target_context.codegen()
         set_env = codegen.set_env
 
-        def library(owner: Any, name: str) -> JITCodeLibrary:
-            return (_Part if _PARTS.search(name) else JITCodeLibrary)(owner, name)
-
         def set_defined_env(name: str, environment: Any) -> None:
             if codegen._engine.is_symbol_defined(name):
                 set_env(name, environment)
 
-        codegen._library_class, codegen.set_env = library, set_defined_env
+        codegen._library_class, codegen.set_env = _Library, set_defined_env
         try:
             yield
         finally:
