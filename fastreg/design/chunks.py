@@ -18,7 +18,7 @@ from fastreg.design.rows import RowSets, RunningMoments
 from fastreg.kernels.moments import Stack
 from fastreg.kernels.streams import sort_by_label
 
-_PIECE_ROWS = 2**18  # rows indexed at a time, so that a memory map needs no array as long as itself
+_PIECE_ROWS = 2**16  # rows indexed at a time, so that a memory map needs no array as long as itself
 
 
 @contextmanager
@@ -46,7 +46,7 @@ def is_empty(X: Any, y: Any) -> bool:
 
 
 def first_features(X: Any) -> Features:
-    """Give the columns that the first chunk sets for all. The coding of factors is left to ``coded_batch``."""
+    """Give the columns that the first chunk sets for all. ``coded_batch`` chooses among a factor's."""
     return every_level(X) if hasattr(X, "columns") else read_matrix(X, UNPENALISED)[1]
 
 
@@ -78,9 +78,7 @@ def coded_batch(counts: Indices, moments: Stack, features: Features, coding: Cod
 def require_filled(folds: Batch) -> Batch:
     """Refuse to cross-validate with an empty fold."""
     if not folds.counts.all():
-        raise ValueError(
-            f"cv={folds.tasks} needs a row of positive weight in every fold, got n_samples={folds.counts.sum()}"
-        )
+        raise ValueError(f"cv={folds.tasks} needs a row in every fold, got n_samples={folds.counts.sum()}")
     return folds
 
 
@@ -93,6 +91,7 @@ class FoldMoments:
     def __init__(self, q: int, k: int, seed: int, first_row: int) -> None:
         self.k, self.seed, self.next_row = k, seed, first_row
         self.counts, self.running = np.zeros(k, np.int64), RunningMoments(k, q)
+        self.order, self.ones = np.empty(0, np.int64), np.empty(0)
 
     def add(self, data: Data) -> None:
         """Add a chunk from ``read_chunk``."""
@@ -113,7 +112,9 @@ class FoldMoments:
     def _deal(self, n: int, weights: Any) -> RowSets:
         positive = None if weights is None else np.flatnonzero(weights)
         count = n if positive is None else len(positive)
-        starts, rows = np.array([0, count]), np.arange(count)
+        if count > len(self.ones):  # kept, because fresh pages would cost a narrow X more than its products
+            self.order, self.ones = np.arange(count), np.ones(count)
+        starts, rows = np.array([0, count]), self.order[:count]
         if self.k > 1:
             labels = deal(count, self.k, self.seed, self.next_row)
             starts = np.append(0, np.bincount(labels, minlength=self.k).cumsum())
@@ -121,6 +122,6 @@ class FoldMoments:
         self.counts += starts[1:] - starts[:-1]
         self.next_row += count
         if positive is None:
-            return RowSets(starts, rows, np.ones(count))
+            return RowSets(starts, rows, self.ones[:count])
         rows = positive[rows]
         return RowSets(starts, rows, weights[rows])

@@ -70,7 +70,7 @@ class ClusterBatch(Batch):
     def reduce(
         self, function: Callable[..., Any], *args: Any, merge: Callable[[list[Any]], Any] = add
     ) -> Any:
-        """Run ``function(data, *args)`` on the workers, for each chunk with any weight, and merge the results."""
+        """Run ``function(data, *args)`` on the workers for each chunk with any weight, and merge."""
         return self.partitions.reduce(partial(_visit, self._reader(self.features), function, args), merge)
 
     def fold_moments(self, k: int, seed: int) -> tuple[Indices, Stack]:
@@ -87,7 +87,7 @@ class ClusterBatch(Batch):
 
     def require_rows(self, purpose: str) -> NoReturn:
         raise ValueError(
-            f"{purpose} needs the rows in memory, and a Dask input leaves them on the workers: compute X and y"
+            f"{purpose} needs the rows in memory, and Dask leaves them on the workers: compute X and y"
         )
 
     def rows(self, task: int) -> NoReturn:
@@ -133,8 +133,8 @@ def _frame_features(X: Any) -> Features:
     for name, dtype in X.dtypes.items():
         if dtype.kind not in "fiub" and not (dtype.name == "category" and X[name].cat.known):
             raise TypeError(
-                f"X column {name!r} holds {dtype}, not numbers. If it is a factor, the workers must agree on its "
-                f"levels: give it a categorical type that lists them, or call X.categorize([{name!r}])."
+                f"X column {name!r} holds {dtype}, not numbers. If it is a factor, the workers must agree "
+                f"on its levels: list them in a categorical type, or call X.categorize([{name!r}])."
             )
     return first_features(X._meta)
 

@@ -245,7 +245,7 @@ class _StoredBatch(MomentBatch):
         folds = super().stored_folds(k, seed)
         if seed != self.seed:
             raise ValueError(
-                f"the moments' folds were dealt with random_state={self.seed}, so cross-validation needs it too"
+                f"the moments' folds were dealt with random_state={self.seed}: cross-validate with the same"
             )
         return require_filled(folds)
 

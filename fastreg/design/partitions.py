@@ -5,6 +5,7 @@ Dask is imported only once a caller has passed one of its collections.
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate
 from threading import Event
 from typing import Any
 from uuid import uuid4
@@ -66,16 +67,11 @@ class Partitions:
         If ``numbered``, it also gets the number of rows of positive weight before its chunk.
         """
         name, graph, level = uuid4().hex, dict[Any, Any](), []
-        first: Any = 0
+        firsts = self._firsts(name, graph) if numbered else []
         for index, chunk in enumerate(self.chunks):
             level.append((f"fastreg-chunk-{name}", index))
             task = partial(_as_task, backend(), partial(_named, leaf, index))
-            graph[level[-1]] = (task, chunk.key, first) if numbered else (task, chunk.key)
-            if numbered and self.lengths is not None:
-                first += self.lengths[index]
-            elif numbered:  # counted as the chunks are read, which spares a pass
-                graph[f"fastreg-count-{name}", index] = (_count_on, first, chunk.key)
-                first = f"fastreg-count-{name}", index
+            graph[level[-1]] = (task, chunk.key, firsts[index]) if numbered else (task, chunk.key)
         levels: list[list[Any]] = []
         while len(level) > 1 or not levels:
             groups = [level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN)]
@@ -86,6 +82,22 @@ class Partitions:
         # Progress waits on these marks, because waiting on the results would keep them all in memory.
         marks = {(f"fastreg-done-{name}", index): (type, key) for index, key in enumerate(levels[0])}
         return self._compute(name, graph | marks, level[0], list(marks))
+
+    def _firsts(self, name: str, graph: dict[Any, Any]) -> list[Any]:
+        """Give the number of rows of positive weight before each chunk, or a task that finds it.
+
+        Counting as the chunks are read spares a pass. The counts form a Fenwick tree, because along a chain
+        each worker would wait for the one before it.
+        """
+        if self.lengths is not None:
+            return list(accumulate(self.lengths, initial=0))
+        firsts, spans = [(sum, list[Any]())], list[Any]()  # `spans` covers the chunks so far, longest first
+        for index, chunk in enumerate(self.chunks[:-1]):
+            kept, key = (index + 1).bit_count() - 1, (f"fastreg-count-{name}", index)
+            graph[key] = (_count_on, spans[kept:], chunk.key)
+            spans = [*spans[:kept], key]
+            firsts.append((sum, spans))
+        return firsts
 
     def _compute(self, name: str, layer: dict[Any, Any], root: Any, marks: list[Any]) -> Any:
         from dask.base import get_scheduler
@@ -152,7 +164,7 @@ def _pack_frame(pack: Callable[..., Any], X: Any, others: list[Any]) -> tuple[An
 
 
 def _cut(values: Any, lengths: tuple[Any, ...]) -> Any:
-    """Cut y or the weights into chunks of these lengths. Where a length is unknown, chunks pair as they are."""
+    """Cut y or the weights into chunks of these lengths. Chunks of unknown length pair as they are."""
     import dask.array as da
 
     values = values if is_lazy(values) else da.from_array(np.asarray(values), -1, name=False)
@@ -170,9 +182,9 @@ def _pack(X: Any, y: Any, weights: Any = None) -> tuple[Any, ...]:
     return tuple(part[0] if isinstance(part, list) else part for part in (X, y, weights))
 
 
-def _count_on(before: int, chunk: tuple[Any, ...]) -> int:
+def _count_on(before: list[int], chunk: tuple[Any, ...]) -> int:
     X, _, weights = chunk
-    return before + (int(np.count_nonzero(np.asarray(weights))) if np.ndim(weights) else X.shape[0])
+    return sum(before) + (int(np.count_nonzero(np.asarray(weights))) if np.ndim(weights) else X.shape[0])
 
 
 def _as_task(name: str, function: Callable[..., Any], *args: Any) -> Any:

@@ -184,7 +184,7 @@ def _workers(tasks: int, work: int) -> int:
 
 
 def _run(share: Callable[..., None], driver: Callable[..., None], *args: Any) -> None:
-    """Call a driver whose last argument has scratch for each worker. One worker needn't wake or compile it."""
+    """Call a driver whose last argument is each worker's scratch. One worker needn't wake or compile it."""
     if len(args[-1]) == 1:
         share(*args, 0)
     else:

@@ -175,7 +175,7 @@ def test_no_rows_is_an_error(chunks):
 
 
 def test_one_data_set_is_checked_like_any_other():
-    with pytest.raises(ValueError, match="^X contains NaN in row 1"):
+    with pytest.raises(ValueError, match=r"^X contains NaN in row 1"):
         fr.Moments.from_data([[1.0], [np.nan]], [1.0, 2.0])
     with pytest.raises(ValueError, match="zero in every row"):
         fr.Moments.from_data([[1.0], [2.0]], [1.0, 2.0], [0, 0])
