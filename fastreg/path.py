@@ -141,7 +141,7 @@ class Path(Result):
         rss = None
         if "rss" in fits.details:
             rss = fits.details["rss"][0]
-        elif data is None or data.classes is None:
+        elif method != "logistic":
             rss = fits.errors(batch)[0] * (batch.response.weight[0] * batch.targets)
 
         def unchanged() -> Batch:
@@ -211,7 +211,7 @@ class Path(Result):
             return self._refit(float(alpha))[0]
 
     def criterion(self, name: str, noise_variance: float | None = None) -> Floats:
-        """Score every model by a criterion, as :meth:`select` does. Models too large to judge get infinity."""
+        """Score every model by a criterion, as :meth:`select` does: infinity where it can't judge."""
         criterion, rss = self._criterion(name, noise_variance)
         return criterion(rss, self.df, rss.max())
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import lapack, qr
 
 from fastreg.design.batch import Batch
@@ -35,13 +34,6 @@ class Span:
     triangle: Floats  # (rank, rank), upper
     mixing: Floats  # (rank, columns), each column in terms of the independent ones
     independent: Indices  # (rank,), the columns where `mixing` is the identity
-
-    @property
-    def aliased(self) -> NDArray[np.bool_]:
-        """Which columns are zero or take part in a linear dependence."""
-        aliased = np.ones(self.mixing.shape[1], bool)
-        aliased[self.independent] = np.count_nonzero(self.mixing, axis=1) > 1
-        return aliased
 
 
 def factorise(batch: Batch, task: int, fit_intercept: bool) -> Factor:

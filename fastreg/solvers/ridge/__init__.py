@@ -1,29 +1,7 @@
-"""Ridge regression and least squares."""
+"""Ridge regression. The normal equations serve while they keep their digits, and a square root after that."""
 
-import numpy as np
-
-from fastreg.design.batch import Batch
-from fastreg.design.factor import factorise
-from fastreg.design.limits import Floats
-from fastreg.fits import Fits
-from fastreg.solvers.ridge.careful import diagonalise
 from fastreg.solvers.ridge.options import RidgeOptions
+from fastreg.solvers.ridge.path import ridge_path
+from fastreg.solvers.ridge.solve import solve_ridge
 
-__all__ = ["RidgeOptions", "solve_ridge"]
-
-
-def solve_ridge(batch: Batch, alphas: Floats, options: RidgeOptions) -> Fits:
-    """Minimise ``RSS + alpha * sum(factors * w**2)`` for each of ``alphas``, (tasks, models)."""
-    p = batch.p
-    coefs, df = np.empty((*alphas.shape, batch.targets, p)), np.empty(alphas.shape)
-    intercepts = np.empty(coefs.shape[:3])
-    for task in range(batch.tasks):
-        factor = factorise(batch, task, options.fit_intercept)
-        scales = batch.statistics.scales[task, :p] if options.standardize else 1.0
-        axes = diagonalise(factor, options.penalties(p) * scales**2)
-        kept = axes.values / (
-            axes.values + alphas[task, :, None] * (np.arange(len(axes.values)) >= axes.free)
-        )
-        coefs[task] = (kept[:, None] * axes.loads / np.sqrt(axes.values)) @ axes.vectors
-        intercepts[task], df[task] = factor.centre[p:] - coefs[task] @ factor.centre[:p], kept.sum(axis=1)
-    return Fits(coefs, intercepts, df, {"alpha": alphas})
+__all__ = ["RidgeOptions", "ridge_path", "solve_ridge"]

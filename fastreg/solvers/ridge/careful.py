@@ -1,14 +1,17 @@
 """Diagonalise one ridge problem of any rank and scaling, without squaring its condition number."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
+from fastreg.design.batch import Batch
 from fastreg.design.factor import Factor, Span, find_span
 from fastreg.design.limits import Floats
 
 _GRADED = 1e-5  # singular values that span more than this are found by Jacobi rotations, to relative accuracy
+_SIX_DIGITS = 1e-10  # the least eigenvalue of scaled moments that leaves so many
 
 
 class Axes(NamedTuple):
@@ -45,6 +48,22 @@ def diagonalise(factor: Factor, penalties: Floats) -> Axes:
         vectors, values = np.vstack([vectors, more]), np.r_[values, singular**2]
         loads = np.vstack([loads, left.T @ inside])
     return Axes(vectors, values, loads.T, np.einsum("it,it->t", y, y), len(inverse))
+
+
+def warn_if_digits_lost(batch: Batch, factor: Factor, fit_intercept: bool, ridge: Floats, task: int) -> None:
+    """Say so if moments without their rows can't give six digits, with ``ridge`` added to their diagonal."""
+    if batch.data is not None:
+        return
+    lengths = np.einsum("ij,ij->j", factor.X, factor.X)
+    used = lengths > 0
+    scaled = np.vstack([factor.X, np.diag(np.sqrt(ridge))])[:, used] / np.sqrt(lengths + ridge)[used]
+    rank = min(used.sum(), batch.counts[task] - fit_intercept)
+    if rank and np.linalg.svd(scaled, compute_uv=False)[rank - 1] ** 2 < _SIX_DIGITS:
+        warnings.warn(
+            "these moments are too ill-conditioned for six correct digits, and can't tell nearly dependent "
+            "columns from dependent ones: pass X and y, drop redundant columns, or use a larger penalty",
+            stacklevel=2,
+        )
 
 
 def pseudo_inverse(span: Span, scales: Floats) -> Floats:

@@ -1,0 +1,252 @@
+"""Ridge's passes over the rows: the dual problem of wide data, leave-one-out, and sparse products."""
+
+from math import sqrt
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastreg.kernels.blas import PLAIN, TRANSPOSED, UPPER, dgemm, dsyrk
+from fastreg.kernels.columns import Matrix
+from fastreg.kernels.linalg import axpy, fill
+from fastreg.kernels.runtime.language import (
+    Array,
+    Cube,
+    IntMat,
+    Ints,
+    Mat,
+    OutCube,
+    OutMat,
+    OutVec,
+    Vec,
+    kernel,
+    parallel_kernel,
+    prange,
+)
+
+Uint32s = Annotated[NDArray[np.uint32], Array("uint32", 1)]
+
+
+@kernel
+def load_row(X: Matrix, i: int, first: int, origin: Vec, out: OutVec) -> None:
+    """Write ``len(origin)`` entries of a dense row, from column ``first`` on, less the origin."""
+    source, step = X.values[i * X.row_step + first * X.column_step :], X.column_step
+    if step == 1:
+        for j in range(origin.shape[0]):
+            out[j] = source[j] - origin[j]
+    else:
+        for j in range(origin.shape[0]):
+            out[j] = source[j * step] - origin[j]
+
+
+class Wide(NamedTuple):
+    """Tasks of m rows each, whose columns are centred, weighted and scaled to a unit penalty as they load."""
+
+    rows: IntMat  # (tasks, m); a short task is padded with rows of weight 0, and the first row has weight
+    weights: Mat
+    factors: Vec  # (p,), all positive
+    fit_intercept: bool
+    standardize: bool
+    means: OutMat  # (tasks, p), filled in by `row_products`, like the next two
+    offsets: OutMat  # the mean less the first row, which keeps its digits in a column far from zero
+    scales: OutMat
+
+
+@kernel
+def load_strip(X: Matrix, wide: Wide, task: int, first: int, stop: int, block: OutMat) -> None:
+    """Write a task's prepared columns ``first:stop`` to the block, whose last row is scratch."""
+    rows, weights, width = wide.rows[task], wide.weights[task], stop - first
+    origin, offsets, scales = wide.means[task, first:stop], wide.offsets[task, first:stop], block[len(rows)]
+    fill(scales, 0.0)
+    load_row(X, rows[0], first, scales[:width], origin)
+    fill(offsets, 0.0)
+    total = 0.0
+    for i in range(rows.shape[0]):
+        load_row(X, rows[i], first, origin, block[i])
+        axpy(weights[i], block[i, :width], offsets)
+        total += weights[i]
+    for j in range(width):
+        offsets[j] /= total
+    if wide.standardize:
+        for i in range(rows.shape[0]):
+            row, weight = block[i], weights[i] / total
+            for j in range(width):
+                scales[j] += weight * (row[j] - offsets[j]) * (row[j] - offsets[j])
+    for j in range(width):
+        scales[j] = 1.0 / sqrt(wide.factors[first + j] * (scales[j] if scales[j] > 0.0 else 1.0))
+        wide.scales[task, first + j] = scales[j]
+        offsets[j] = offsets[j] if wide.fit_intercept else -origin[j]
+        origin[j] += offsets[j]
+    for i in range(rows.shape[0]):
+        row, weight = block[i], sqrt(weights[i])
+        for j in range(width):
+            row[j] = (row[j] - offsets[j]) * scales[j] * weight
+
+
+@kernel
+def row_products_share(
+    X: Matrix, wide: Wide, first: int, stop: int, out: OutCube, blocks: OutCube, worker: int
+) -> None:
+    """Do one worker's share of ``row_products``."""
+    block, m, lanes = blocks[worker], wide.rows.shape[1], out.shape[0] // wide.rows.shape[0]
+    for job in range(out.shape[0] * worker // len(blocks), out.shape[0] * (worker + 1) // len(blocks)):
+        start = first + (stop - first) * (job % lanes) // lanes
+        end = first + (stop - first) * (job % lanes + 1) // lanes
+        while start < end:
+            width = min(block.shape[1], end - start)
+            load_strip(X, wide, job // lanes, start, start + width, block)
+            dsyrk(UPPER, TRANSPOSED, m, width, 1.0, block, block.shape[1], 1.0, out[job], out.shape[2])
+            start += width
+
+
+@parallel_kernel
+def row_products(X: Matrix, wide: Wide, first: int, stop: int, out: OutCube, blocks: OutCube) -> None:
+    """Add columns ``first:stop`` to the lower triangle of ``X X'``, which a task holds in several parts."""
+    for worker in prange(blocks.shape[0]):
+        row_products_share(X, wide, first, stop, out, blocks, worker)
+
+
+@kernel
+def combine_share(X: Matrix, wide: Wide, duals: Cube, out: OutCube, blocks: OutCube, worker: int) -> None:
+    """Do one worker's share of ``combine_rows``."""
+    block, m, p, step = blocks[worker], wide.rows.shape[1], out.shape[2], blocks.shape[2]
+    strips = (p + step - 1) // step
+    jobs = strips * out.shape[0]
+    for job in range(jobs * worker // len(blocks), jobs * (worker + 1) // len(blocks)):
+        task, first = job // strips, job % strips * step
+        width, origin = min(step, p - first), block[m]
+        offsets, scales = wide.offsets[task, first:], wide.scales[task, first:]
+        fill(origin, 0.0)
+        load_row(X, wide.rows[task, 0], first, origin[:width], origin)
+        for i in range(m):
+            row = block[i]
+            load_row(X, wide.rows[task, i], first, origin[:width], row)
+            for j in range(width):
+                row[j] = (row[j] - offsets[j]) * scales[j] * scales[j]
+        dgemm(
+            PLAIN,
+            PLAIN,
+            width,
+            out.shape[1],
+            m,
+            1.0,
+            block,
+            step,
+            duals[task],
+            m,
+            0.0,
+            out[task, 0, first:],
+            p,
+        )
+
+
+@parallel_kernel
+def combine_rows(X: Matrix, wide: Wide, duals: Cube, out: OutCube, blocks: OutCube) -> None:
+    """Turn multipliers of the unweighted rows, (tasks, k, m), into coefficients, (tasks, k, p)."""
+    for worker in prange(blocks.shape[0]):
+        combine_share(X, wide, duals, out, blocks, worker)
+
+
+class Smoother(NamedTuple):
+    """Each task's fit, through a row's scores ``s = vectors @ (x - centre)``.
+
+    The row's residual is ``y + gains @ s``, and one less its leverage is ``spare + weight * levers @ s**2``.
+    """
+
+    centres: Mat  # (tasks, p)
+    vectors: Cube  # (tasks, rank, p)
+    gains: Cube  # (tasks, models * targets, rank)
+    levers: Cube  # (tasks, models, rank)
+    y: Cube  # (tasks, targets, n)
+    spare: Mat  # (tasks, n)
+    weights: Mat  # (tasks, n)
+
+
+@kernel
+def leave_out_block(
+    X: Matrix, rows: Ints, fit: Smoother, task: int, first: int, out: OutMat, least: OutVec, work: OutMat
+) -> None:
+    """Do the task's rows from number ``first`` on. ``least`` gets each one's smallest divisor."""
+    size, p, rank, models = len(rows), fit.vectors.shape[2], fit.vectors.shape[1], fit.levers.shape[1]
+    block, scores, targets = work[0], work[1], fit.y.shape[1]
+    for i in range(size):
+        load_row(X, rows[i], 0, fit.centres[task], block[i * p :])
+    dgemm(TRANSPOSED, PLAIN, size, rank, p, 1.0, block, p, fit.vectors[task], p, 0.0, scores, size)
+    dgemm(
+        PLAIN, PLAIN, size, models * targets, rank, 1.0, scores, size, fit.gains[task], rank,
+        0.0, out[0, first:], out.shape[1],
+    )  # fmt: skip
+    for i in range(size * rank):
+        scores[i] *= scores[i]
+    dgemm(PLAIN, PLAIN, size, models, rank, 1.0, scores, size, fit.levers[task], rank, 0.0, block, size)
+    spare, weights = fit.spare[task, first:], fit.weights[task, first:]
+    fill(least[:size], 1.0)
+    for model in range(models):
+        divisors = block[model * size :]
+        for i in range(size):
+            divisors[i] = spare[i] + weights[i] * divisors[i]
+            least[i] = divisors[i] if divisors[i] < least[i] else least[i]
+        for target in range(targets):
+            residuals, y = out[model * targets + target, first:], fit.y[task, target, first:]
+            for i in range(size):
+                residuals[i] = (y[i] + residuals[i]) / divisors[i]
+
+
+@kernel
+def leave_out_share(
+    X: Matrix,
+    rows: IntMat,
+    fit: Smoother,
+    first: int,
+    out: OutCube,
+    least: OutMat,
+    work: OutCube,
+    worker: int,
+) -> None:
+    """Do one worker's share of ``leave_out``."""
+    step = work.shape[2] // max(fit.vectors.shape[2], fit.levers.shape[1])
+    blocks = (rows.shape[1] + step - 1) // step
+    jobs = blocks * rows.shape[0]
+    for job in range(jobs * worker // len(work), jobs * (worker + 1) // len(work)):
+        task, start = job // blocks, job % blocks * step
+        own = rows[task, start : min(start + step, rows.shape[1])]
+        leave_out_block(
+            X, own, fit, task, first + start, out[task], least[task, first + start :], work[worker]
+        )
+
+
+@parallel_kernel
+def leave_out(
+    X: Matrix, rows: IntMat, fit: Smoother, first: int, out: OutCube, least: OutMat, work: OutCube
+) -> None:
+    """Find leave-one-out residuals, (tasks, models * targets, n), for a run of each task's rows."""
+    for worker in prange(work.shape[0]):
+        leave_out_share(X, rows, fit, first, out, least, work, worker)
+
+
+class Compressed(NamedTuple):
+    """A sparse matrix Z by rows."""
+
+    starts: Ints
+    columns: Uint32s
+    values: Vec
+
+
+@kernel
+def gram_share(Z: Compressed, first: int, stop: int, vector: Vec, out: OutVec) -> None:
+    """Do rows ``first:stop`` of ``gram_times``."""
+    fill(out, 0.0)
+    for i in range(first, stop):
+        columns, values = Z.columns[Z.starts[i] : Z.starts[i + 1]], Z.values[Z.starts[i] :]
+        total = 0.0
+        for k in range(columns.shape[0]):
+            total += values[k] * vector[columns[k]]
+        for k in range(columns.shape[0]):
+            out[columns[k]] += total * values[k]
+
+
+@parallel_kernel
+def gram_times(Z: Compressed, cuts: Ints, vector: Vec, out: OutMat) -> None:
+    """Compute ``Z' Z vector`` in one pass over Z, as the sum of a row of ``out`` for each run of rows."""
+    for lane in prange(out.shape[0]):
+        gram_share(Z, cuts[lane], cuts[lane + 1], vector, out[lane])

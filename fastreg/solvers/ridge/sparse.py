@@ -1,0 +1,142 @@
+"""One task's sparse rows, centred implicitly, and conjugate gradients on them."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from fastreg.design.batch import Batch
+from fastreg.design.limits import Floats
+from fastreg.design.rows import shift_full_columns
+from fastreg.kernels.ridge_rows import Compressed, gram_times
+from fastreg.solvers.ridge.options import RidgeOptions
+
+_TOLERANCE = 1e-12  # of the residual, relative to the right-hand side
+_LANE_ENTRIES = 2**15  # stored entries that repay a thread
+
+
+class SparseTask:
+    """The weighted, centred columns ``matrix - outer(roots, offsets)``, scaled to a penalty of 1 or 0."""
+
+    def __init__(self, batch: Batch, task: int, options: RidgeOptions) -> None:
+        data, (rows, weights), p = batch.require_rows("sparse ridge"), batch.rows(task), batch.p
+        X, y = data.raw if len(rows) == len(data.y) else data.raw[rows], data.y[rows]
+        self.roots, self.total = np.sqrt(weights), weights.sum()
+        self.centred = options.fit_intercept
+        origin, offsets, mean = np.zeros(p), np.zeros(p), np.zeros(batch.targets)
+        if self.centred:
+            if np.diff(X.indptr).max() * weights.max() > self.total / 2:
+                X, origin = shift_full_columns(X, weights)
+            offsets, mean = X.T @ weights / self.total, y[0] + weights @ (y - y[0]) / self.total
+        penalties = options.penalties(p)
+        if options.standardize:
+            penalties = penalties * batch.statistics.scales[task, :p] ** 2
+        self.charged = penalties > 0
+        self.scales = 1 / np.sqrt(np.where(self.charged, penalties, 1.0))
+        values = X.data if data.weights is None and (weights == 1).all() else X.data * self.roots[X.indices]
+        if (self.scales != 1).any():
+            values = values * np.repeat(self.scales, np.diff(X.indptr))
+        self.matrix = sparse.csc_array((values, X.indices, X.indptr), X.shape)
+        self.offsets, self.centre = offsets * self.scales, np.r_[origin + offsets, mean]
+        self.y = (y - mean).T * self.roots
+
+    def project(self, duals: Floats) -> Floats:
+        """Remove the intercept's direction from vectors over the rows, along the last axis."""
+        return duals - (duals @ self.roots / self.total)[..., None] * self.roots if self.centred else duals
+
+    def row_products(self) -> Floats:
+        """Give ``X X'``, dense."""
+        return self.project(self.project((self.matrix @ self.matrix.T).toarray()).T)
+
+    def combine(self, duals: Floats) -> Floats:
+        """Turn vectors over the rows into coefficients."""
+        return self.project(duals) @ self.matrix * self.scales
+
+    def iterate(self, alphas: Floats, tol: float | None, limit: int) -> tuple[Floats, Floats] | None:
+        """Give coefficients, (models, targets, p), and step counts, unless one takes over ``limit`` steps."""
+        n, p = self.matrix.shape
+        coefs, steps = np.empty((len(alphas), len(self.y), p)), np.zeros((len(alphas), len(self.y)))
+        for target, y in enumerate(self.y):
+            starts = {True: np.zeros(n), False: np.zeros(p)}
+            for model in np.argsort(-alphas):
+                alpha = alphas[model]
+                dual = bool(n < p and alpha > 0 and self.charged.all())
+                apply, diagonal = self._dual if dual else self._primal
+                ridge = alpha if dual else alpha * self.charged
+                side, solution = y if dual else y @ self.matrix, starts[dual]
+                # A preconditioner would change which of many solutions has the least norm.
+                count = _conjugate_gradients(
+                    apply, ridge, diagonal + ridge, alpha > 0, side, solution, tol or _TOLERANCE, limit
+                )
+                if count is None:
+                    return None
+                coefs[model, target] = self.combine(solution) if dual else solution * self.scales
+                steps[model, target] = count
+        return coefs, steps
+
+    @cached_property
+    def _primal(self) -> tuple[Callable[[Floats], Floats], Floats]:
+        times, diagonal = _gram_operator(self.matrix.tocsr())
+        sums = self.total * self.offsets
+        return lambda v: times(v) - (self.offsets @ v) * sums, diagonal - sums * self.offsets
+
+    @cached_property
+    def _dual(self) -> tuple[Callable[[Floats], Floats], Floats]:
+        times, diagonal = _gram_operator(self.matrix.T)
+        # The intercept's direction gets a typical eigenvalue. The solution has no part along it.
+        typical = diagonal.mean()
+
+        def apply(v: Floats) -> Floats:
+            inside = self.project(v)
+            return self.project(times(inside)) + typical * (v - inside)
+
+        return apply, diagonal
+
+
+def _gram_operator(Z: sparse.csr_array) -> tuple[Callable[[Floats], Floats], Floats]:
+    """Give the map from v to ``Z' Z v``, and that matrix's diagonal."""
+    columns = Z.indices.view(np.uint32) if Z.indices.dtype == np.int32 else Z.indices.astype(np.uint32)
+    rows = Compressed(Z.indptr.astype(np.int64), np.ascontiguousarray(columns), np.ascontiguousarray(Z.data))
+    lanes = 1 << min(max(Z.nnz // max(_LANE_ENTRIES, 16 * Z.shape[1]), 1), 16).bit_length() - 1
+    cuts, parts = (
+        rows.starts.searchsorted(np.arange(lanes + 1) * Z.nnz // lanes),
+        np.empty((lanes, Z.shape[1])),
+    )
+
+    def times(vector: Floats) -> Floats:
+        gram_times(rows, cuts, vector, parts)
+        return parts.sum(axis=0)
+
+    return times, np.ones(Z.shape[0]) @ sparse.csr_array((Z.data**2, Z.indices, Z.indptr), Z.shape)
+
+
+def _conjugate_gradients(
+    apply: Callable[[Floats], Floats],
+    ridge: Floats | float,
+    diagonal: Floats,
+    precondition: bool,
+    side: Floats,
+    x: Floats,
+    tol: float,
+    limit: int,
+) -> int | None:
+    """Improve x in place until the residual, scaled by the diagonal, is within ``tol``. Count the steps."""
+    inverse = 1 / np.where(diagonal > 0, diagonal, np.inf)
+    residual = side - apply(x) - ridge * x if x.any() else side.copy()
+    goal, direction, before = tol**2 * (side * inverse) @ side, np.zeros_like(x), 1.0
+    for step in range(limit + 1):
+        scaled = residual * inverse
+        if scaled @ residual <= goal:
+            return step
+        guess = scaled if precondition else residual
+        size = guess @ residual
+        direction *= size / before
+        direction += guess
+        image = apply(direction) + ridge * direction
+        if not (curvature := direction @ image) > 0:
+            break
+        x += size / curvature * direction
+        residual -= size / curvature * image
+        before = size
+    return None
