@@ -1,7 +1,6 @@
 """Best-subset and stepwise regression, of a given size or of one that is chosen."""
 
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -53,7 +52,7 @@ class BestSubset(_Subset):
     ----------
     size : int or {"aic", "aicc", "bic", "ebic", "cp", "gcv"}, optional
         The number of columns, with forced ones counted and a group as one, or a criterion to minimise over
-        all subsets. The default is ``"bic"``, unless ``alpha`` is given.
+        all subsets. Without ``alpha`` the default is a tenth of the columns, and at least 1.
     alpha : float, optional
         Minimise ``RSS + alpha * size`` instead.
     max_size : int, optional
@@ -142,23 +141,20 @@ class BestSubset(_Subset):
         penalised = "alpha" in values or self.alpha is not None
         if penalised and ("size" in values or self.size is not None):
             raise ValueError("give size or alpha, not both: alpha chooses the size")
-        if "size" in values or isinstance(self.size, Integral):
-            sizes = _check_sizes(self._along("size", batch, values), layout)
-            wanted = np.unique(sizes)
-            fits = solve_sizes(batch, layout, wanted, options)
-            return (
-                fits
-                if sizes.shape[1] == len(wanted) and (sizes == wanted).all()
-                else fits.take(wanted.searchsorted(sizes))
-            )
-        last = layout.last_size(self.max_size, int(batch.counts.max()), options)
         if penalised:
             scoring = Scoring(alphas=check_numbers("alpha", self._along("alpha", batch, values)))
-        else:
-            name = "bic" if self.size is None else self.size
-            check_choice("size, unless it is an integer,", name, CRITERIA)
-            scoring = by_criterion(batch, layout, str(name), self.noise_variance, self.fit_intercept)
-        return solve_best(batch, layout, last, scoring, options)
+            return solve_best(batch, layout, self.max_size, scoring, options)
+        if "size" not in values and isinstance(self.size, str):
+            check_choice("size, unless it is an integer,", self.size, CRITERIA)
+            scoring = by_criterion(batch, layout, self.size, self.noise_variance, self.fit_intercept)
+            return solve_best(batch, layout, self.max_size, scoring, options)
+        if "size" not in values and self.size is None:
+            values = {"size": np.full((batch.tasks, 1), max(layout.groups // 10, layout.first, 1))}
+        sizes = _check_sizes(self._along("size", batch, values), layout)
+        wanted = np.unique(sizes)
+        fits = solve_sizes(batch, layout, wanted, options)
+        in_order = sizes.shape[1] == len(wanted) and (sizes == wanted).all()
+        return fits if in_order else fits.take(wanted.searchsorted(sizes))
 
 
 class BestSubsetCV(SelfTuning, _Subset):
@@ -168,7 +164,7 @@ class BestSubsetCV(SelfTuning, _Subset):
     ----------
     max_size : int, optional
         The largest size tried. The default is as in :func:`subset_path`, but at most half the rows where
-        the columns number over 70% of them.
+        the columns number over 70% of them. On wide data it is raised while the choice is close to it.
     cv : int, float, "loo", splitter or iterable of splits, optional
         Five folds by default.
     rule : {"min", "1se"}
@@ -237,19 +233,42 @@ class BestSubsetCV(SelfTuning, _Subset):
     def _grid(self) -> dict[str, Any]:
         return self._template()._default_grid()
 
+    def _search(self, batch: Batch) -> Search:
+        found, (options, layout) = super()._search(batch), self._template()._plan(batch)
+        limit = min(layout.groups, int(batch.counts.min()) // 2)
+        while self.max_size is None and layout.is_wide(batch, options):
+            last = int(found.fits.details["size"].max())
+            if last >= limit or not layout.is_crowded(found.chosen.details["size"].max(), last):
+                break
+            found = self._with({"max_size": min(2 * last, limit)})._search(batch)
+        return found
+
     def _record(self, found: Search, batch: Batch) -> None:
         self.sizes_, self.mse_path_ = found.fits.details["size"][0], found.validation.errors[0]
 
 
 def _all_sizes(model: BestSubset, batch: Batch, count: int | None) -> Indices:
     """List the sizes to try, or so many of them, evenly spread."""
-    (options, layout), n = model._plan(batch), int(batch.counts.min())
-    last = layout.last_size(model.max_size, n, options)
+    (options, layout), n = model._plan(batch), _distinct_rows(batch)
+    last = layout.last_size(model.max_size, batch, options)
     if model.max_size is None and layout.groups > 0.7 * n:  # larger subsets would nearly interpolate a fold
         last = max(min(last, n // 2), layout.first)
     steps = last + 1 - layout.first
     sizes = np.linspace(layout.first, last, min(count or steps, steps)).round().astype(np.int64)
     return np.tile(sizes, (batch.tasks, 1))
+
+
+def _distinct_rows(batch: Batch) -> int:
+    """Count copies of a row once, as a weight is, where the rows are few enough for that to matter."""
+    n, data = int(batch.counts.min()), batch.data
+    if data is None or batch.tasks > 1 or n > 10 * batch.p:
+        return n
+    rows = batch.rows(0)[0]
+    if len(np.unique(data.y[rows])) == n:
+        return n
+    mix = np.random.default_rng(0).random(batch.p)
+    keys = data.raw @ mix if data.sparse else np.einsum("ij,j->i", data.raw, mix)
+    return len(np.unique(keys[rows] + 1j * data.y[rows, 0]))
 
 
 def _check_sizes(sizes: NDArray[Any], layout: Layout) -> Indices:

@@ -38,7 +38,8 @@ def subset_path(
     y : array of shape (n,), left out with Moments
     max_size : int, optional
         The largest size. A size counts forced columns too, and a group as one. The default is every size
-        that the rows can fit, but at most 100 more than ``include`` for ``"auto"`` and ``"swap"``.
+        that the rows can fit. On wide data, where ``p * min(n, p)`` is over 2^19, it is 100 more than
+        ``include`` unless the search is exhaustive or backward.
     method : {"auto", "exhaustive", "forward", "backward", "swap"}
         ``"exhaustive"`` proves every size by branch and bound. ``"forward"`` and ``"backward"`` add or
         remove the column that is best for the RSS. ``"swap"`` goes forward, and exchanges columns until no
@@ -79,7 +80,7 @@ def subset_path(
     with use_threads(n_jobs):
         batch = check_input(X, y, sample_weight, coding=Coding(include=include))
         layout = Layout.from_options(batch.features, options)
-        sizes = np.arange(layout.first, layout.last_size(max_size, int(batch.counts[0]), options) + 1)
+        sizes = np.arange(layout.first, layout.last_size(max_size, batch, options) + 1)
         fits, runners_up = solve_sizes(batch, layout, sizes, options), None
         if n_best > 1:
             others = np.flatnonzero(

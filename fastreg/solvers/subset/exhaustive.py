@@ -77,6 +77,8 @@ class Proof:
         self.books.rss[task, filed[task, model], 0] = seeds.rss[task, model]
         self.books.members[task, filed[task, model], 0] = seeds.members[task, model]
         self.open: Mask = goals.shifts < np.inf
+        if n_best == 1 and not goals.single:  # the seeds' first step tried every subset
+            self.open[:, : layout.first + 2] = self.open[:, layout.groups :] = False
         self.bounds = np.repeat(scaled.full_rss[:, None], slots, axis=1)
         self.nodes, self.deadline = 0, math.inf
         margins = scaled.margins if layout.groups == p else np.full(tasks, np.inf)
@@ -129,7 +131,9 @@ class Proof:
         if not wanted.any() or monotonic() > self.deadline:
             return
         tasks, last = np.flatnonzero(wanted.any(axis=1)), int(np.flatnonzero(wanted.any(axis=0))[-1])
-        if self._unbounded_nodes(wanted) * self.scaled.roots.rows[0].size / 8 > work.max():
+        entries, rotated = self.scaled.roots.rows[0].size, (self.matrices.margins[tasks] == np.inf).any()
+        # Rotations take a pass over the root for a node, and keep a copy of it for each size.
+        if rotated and entries * max(self._unbounded_nodes(wanted) / 8, 64 * last) > work.max():
             work[:] = 0
             return
         shifts = np.where(wanted, self.goals.shifts, np.inf)

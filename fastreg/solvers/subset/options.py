@@ -13,7 +13,8 @@ from fastreg.design.features import Features
 from fastreg.design.limits import Indices, check_choice, check_count, check_flag, check_number
 
 METHODS = ("auto", "exhaustive", "forward", "backward", "swap")
-_DEFAULT_SIZES = 100  # beyond the forced groups, for the methods that are meant to be quick
+_WIDE = 2**19  # entries of a root past which forward and swap searches do without one
+_DEFAULT_SIZES = 100  # beyond the forced groups, where they do
 
 Flags = NDArray[np.int8]
 
@@ -117,15 +118,24 @@ class Layout:
         """Give the batch over ``columns``."""
         return batch if self.is_whole(batch.p) else batch.with_columns(self.columns)
 
-    def last_size(self, max_size: Any, n: int, options: SubsetOptions) -> int:
-        """Check ``max_size``, or choose it. Sizes stop where n rows are fitted exactly."""
-        last = max(min(self.groups, n - options.fit_intercept), self.first)
+    def is_wide(self, batch: Batch, options: SubsetOptions) -> bool:
+        """Tell whether the search is to do without a root."""
+        p = len(self.columns)
+        height = p if batch.data is None else min(int(batch.counts.max()), p)
+        return height * p > _WIDE and not options.persists and options.method != "backward"
+
+    def last_size(self, max_size: Any, batch: Batch, options: SubsetOptions) -> int:
+        """Check ``max_size``, or choose it. Sizes stop where the rows are fitted exactly."""
+        last = max(min(self.groups, int(batch.counts.max()) - options.fit_intercept), self.first)
         if max_size is None:
-            quick = options.method in ("auto", "swap")
-            return min(last, self.first + _DEFAULT_SIZES) if quick else last
+            return min(last, self.first + _DEFAULT_SIZES) if self.is_wide(batch, options) else last
         if check_count("max_size", max_size, 0) < self.first:
             raise ValueError(f"max_size={max_size} is too small for the {self.first} columns of include")
         return min(int(max_size), last)
+
+    def is_crowded(self, chosen: int, last: int) -> bool:
+        """Tell whether a chosen size is so near the last one tried that a larger one may be better."""
+        return chosen - self.first > 0.8 * (last - self.first)
 
 
 def _group_labels(features: Features, column_groups: Any) -> Indices:
@@ -133,9 +143,9 @@ def _group_labels(features: Features, column_groups: Any) -> Indices:
     labels = features.groups
     if column_groups is None:
         return labels
-    listed = list(column_groups.values() if isinstance(column_groups, Mapping) else column_groups)
+    listed = column_groups.values() if isinstance(column_groups, Mapping) else column_groups
     labels, seen = labels.copy(), np.zeros(features.count, bool)
-    for group in listed:
+    for group in listed if isinstance(listed, Iterable) else [listed]:
         if isinstance(group, str) or not isinstance(group, Iterable):
             raise TypeError(
                 f"column_groups must hold lists of columns, such as [[0, 1], [4, 5]], got {group!r}"

@@ -33,7 +33,7 @@ class Scaled:
     def full_rss(self) -> Floats:
         """A lower bound on every RSS of each task."""
         rows = self.roots.rows
-        return rows[:, -1, -1] ** 2 * (self.margins < np.inf) * self.trusted
+        return rows[:, -1, -1] ** 2 * self.trusted * (rows.shape[1] == rows.shape[2])
 
 
 def scale_tasks(batch: Batch, starts: Indices, fit_intercept: bool) -> Scaled:

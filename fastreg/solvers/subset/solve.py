@@ -1,6 +1,7 @@
 """Subset searches on a batch: the best of each size, or the one best by a penalty or a criterion."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,6 @@ from fastreg.solvers.subset.roots import Scaled, reciprocal, scale_tasks
 from fastreg.solvers.subset.scoring import EXACT, Scoring
 from fastreg.solvers.subset.wide import step_wide
 
-_WIDE = 2**19  # entries of a root past which forward and swap searches do without one
 _FEW_GROUPS = 24  # with so few, branch and bound finds the best subsets sooner than exchanges do
 
 
@@ -28,7 +28,7 @@ def solve_sizes(batch: Batch, layout: Layout, sizes: Indices, options: SubsetOpt
     each column). With ``n_best``, each size has so many models, of infinite RSS where there are no more.
     """
     kept, last = _narrow(batch, layout, options), int(sizes[-1])
-    if _is_wide(batch, layout, options):
+    if layout.is_wide(batch, options):
         fits = _solve_wide(kept, layout, last, options).take(np.repeat(sizes - layout.first, options.n_best))
         fits.details["rss"].reshape(batch.tasks, -1, options.n_best)[:, :, 1:] = np.inf
         return _spread(fits, layout, batch.p)
@@ -60,19 +60,23 @@ def solve_sizes(batch: Batch, layout: Layout, sizes: Indices, options: SubsetOpt
     )
 
 
-def solve_best(batch: Batch, layout: Layout, last: int, scoring: Scoring, options: SubsetOptions) -> Fits:
-    """Find each task's best subset by ``scoring``, up to size ``last``. "optimal" refers to the score."""
+def solve_best(batch: Batch, layout: Layout, max_size: Any, scoring: Scoring, options: SubsetOptions) -> Fits:
+    """Find each task's best subset by ``scoring``. "optimal" refers to the score."""
+    last = layout.last_size(layout.groups if max_size is None else max_size, batch, options)
     if scoring.criteria is not None:  # one size past the limit shows whether the criterion is still falling
-        last = int(
-            max(min(last, max(criterion.max_df for criterion in {*scoring.criteria}) + 1), layout.first)
-        )
-    if not options.proves or scoring.choices > 1 or _is_wide(batch, layout, options):
-        sizes = np.arange(layout.first, last + 1)
-        fits = solve_sizes(batch, layout, sizes, options)
-        rss, proven = fits.details["rss"], fits.details["optimal"].all(axis=1, keepdims=True)
-        chosen = fits.take(scoring.choose(rss, fits.df, sizes, rss[:, 0]))
-        chosen.details["optimal"][:] = proven
-        return chosen
+        trusted = max(criterion.max_df for criterion in {*scoring.criteria})
+        last = int(max(min(last, trusted + 1), layout.first))
+    if not options.proves or scoring.choices > 1 or layout.is_wide(batch, options):
+        tried = min(layout.last_size(max_size, batch, options), last)
+        while True:
+            sizes = np.arange(layout.first, tried + 1)
+            fits = solve_sizes(batch, layout, sizes, options)
+            rss, proven = fits.details["rss"], fits.details["optimal"].all(axis=1, keepdims=True)
+            chosen = fits.take(scoring.choose(rss, fits.df, sizes, rss[:, 0]))
+            chosen.details["optimal"][:] = proven & (tried == last)
+            if tried == last or not layout.is_crowded(chosen.details["size"].max(), tried):
+                return chosen
+            tried = min(2 * tried, last)
     kept = _narrow(batch, layout, options)
     scaled = scale_tasks(kept, layout.starts, options.fit_intercept)
     seeds = step_through(scaled.roots, layout, _heuristic(layout, options), last)
@@ -101,12 +105,6 @@ def _narrow(batch: Batch, layout: Layout, options: SubsetOptions) -> Batch:
             "so many: use 'forward' or 'swap'"
         )
     return layout.restrict(batch)
-
-
-def _is_wide(batch: Batch, layout: Layout, options: SubsetOptions) -> bool:
-    p = len(layout.columns)
-    height = p if batch.data is None else min(int(batch.counts.max()), p)
-    return height * p > _WIDE and not options.persists and options.method != "backward"
 
 
 def _heuristic(layout: Layout, options: SubsetOptions) -> str:
