@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastreg.design.data import check_new_rows, require_finite
 from fastreg.design.factor import full_model
 from fastreg.design.features import Features
 from fastreg.design.limits import Floats, Indices, check_count, check_number
+from fastreg.design.partitions import is_lazy, map_rows
 from fastreg.design.products import matmul
 from fastreg.display import Result, table
 from fastreg.fits import Fits
@@ -24,7 +26,13 @@ if TYPE_CHECKING:
 
 
 def linear_scores(X: Any, coefs: Floats, intercepts: Any, features: Features, owner: str) -> Floats:
-    """Check new rows and score them: ``coefs`` of shape (..., p) give scores of shape (rows, ...)."""
+    """Check new rows and score them: ``coefs`` of shape (..., p) give scores of shape (rows, ...).
+
+    A Dask X gives a Dask array.
+    """
+    if is_lazy(X):
+        score = partial(linear_scores, coefs=coefs, intercepts=intercepts, features=features, owner=owner)
+        return map_rows(X, score, coefs.shape[:-1])
     rows, flat = check_new_rows(X, features, owner), coefs.reshape(-1, features.count)
     scores = matmul(rows, flat.T).reshape(-1, *coefs.shape[:-1])
     scores += intercepts
@@ -142,7 +150,7 @@ class Path(Result):
         if "rss" in fits.details:
             rss = fits.details["rss"][0]
         elif method != "logistic":
-            rss = fits.errors(batch)[0] * (batch.response.weight[0] * batch.targets)
+            rss = fits.errors(batch, trained=batch)[0] * (batch.response.weight[0] * batch.targets)
 
         def unchanged() -> Batch:
             if data is not None and not np.isclose(require_finite("X", data.raw), data.checksum, 1e-12, 0):

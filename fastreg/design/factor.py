@@ -85,12 +85,14 @@ def full_model(batch: Batch, fit_intercept: bool) -> tuple[float, int, float]:
     return float(np.vdot(residuals, residuals)), basis.shape[1], float(np.vdot(factor.y, factor.y))
 
 
-def centred_blocks(batch: Batch, task: int, fit_intercept: bool) -> Iterator[tuple[Floats, Floats]]:
+def centred_blocks(
+    batch: Batch, task: int, fit_intercept: bool, dtype: type = float
+) -> Iterator[tuple[Floats, Floats]]:
     """Yield a task's rows of ``[X y]`` less their mean, a dense block at a time, with their weights."""
     (rows, weights), moments = batch.rows(task), batch.moments
     step = max(_BLOCK_SIZE // (batch.p + batch.targets), 256)
     for start in range(0, len(rows), step):
-        block = _load(batch, rows[start : start + step])
+        block = _load(batch, rows[start : start + step]).astype(dtype, copy=False)
         if fit_intercept:
             block -= moments.origin[task]
             block -= moments.offset[task]

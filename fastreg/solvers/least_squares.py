@@ -23,6 +23,7 @@ from fastreg.summary import Summary, critical_value
 
 _SMALL_SIZE = 2**16  # entries of X up to which a second pass over them is always worth its digits
 _SMALL_LIMIT = 30.0  # ... and the variance inflation at which they get a QR factorisation
+_TINY_SIZE = 2**11
 _CANCELLED = 1e-6  # a residual sum of squares below this share of y's is recomputed from the rows
 _SPARSE_SIZE = 1024  # sparse data with a larger Gram matrix is tried by iteration first
 _ESTIMABLE = 1e-8
@@ -127,13 +128,11 @@ def solve_least_squares(batch: Batch, options: RidgeOptions) -> LeastSquares:
         warn_if_digits_lost(batch, factor, options.fit_intercept, np.zeros(batch.p), 0)
         found = *from_factor(factor, float(batch.response.weight[0]), n, options.fit_intercept), factor.centre
     coefs, uncertainty, centre = found
-    if (
-        data is not None
-        and not is_wide(batch)
-        and (small or (uncertainty.rss < _CANCELLED * uncertainty.total).any())
-    ):
-        coefs, uncertainty = _refine(batch, coefs, uncertainty)
-    return LeastSquares(assemble(coefs[None], zero + len(uncertainty.root), centre[None], zero), uncertainty)
+    fits = assemble(coefs[None], zero + len(uncertainty.root), centre[None], zero)
+    close = (uncertainty.rss < _CANCELLED * uncertainty.total).any()
+    if data is not None and not is_wide(batch) and (small or close):
+        uncertainty = _refine(batch, fits, uncertainty)
+    return LeastSquares(fits, uncertainty)
 
 
 def solve_truncated(batch: Batch, options: RidgeOptions, cutoff: float) -> LeastSquares:
@@ -186,14 +185,23 @@ def _by_cholesky(
     return loads @ root, uncertainty, centre
 
 
-def _refine(batch: Batch, coefs: Floats, uncertainty: Uncertainty) -> tuple[Floats, Uncertainty]:
-    """Fit the residuals of the rows once more, which also gives their sum of squares without cancellation."""
-    p, gradient, rss = batch.p, np.zeros_like(coefs), np.zeros(len(coefs))
-    for block, weights in centred_blocks(batch, 0, uncertainty.fit_intercept):
-        residuals = block[:, p:].T - coefs @ block[:, :p].T
+def _refine(batch: Batch, fits: Fits, uncertainty: Uncertainty) -> Uncertainty:
+    """Correct the fit in place by fitting its residuals, which also give the RSS without cancellation.
+
+    A tiny problem can afford the platform's extended precision, which saves the digits of a small intercept.
+    """
+    p, centred, coefs = batch.p, uncertainty.fit_intercept, fits.coefs[0, 0]
+    dtype = np.longdouble if uncertainty.n * p * len(coefs) <= _TINY_SIZE else np.float64
+    gradient, rss, level = np.zeros(coefs.shape), np.zeros(len(coefs)), np.zeros(len(coefs))
+    for block, weights in centred_blocks(batch, 0, centred, dtype):
+        residuals = (block[:, p:].T - coefs @ block[:, :p].T).astype(np.float64)
         weighted = residuals * weights
         gradient += weighted @ block[:, :p]
         rss += np.einsum("ti,ti->t", weighted, residuals)
+        level += weighted.sum(axis=1) * (centred / uncertainty.weight)
     loads = gradient @ uncertainty.root.T
-    rss = np.maximum(rss - np.einsum("tj,tj->t", loads, loads), 0.0)
-    return coefs + loads @ uncertainty.root, replace(uncertainty, rss=rss)
+    better = np.add(coefs, loads @ uncertainty.root, dtype=dtype)
+    centre = np.add(batch.moments.origin[0], batch.moments.offset[0], dtype=dtype) * centred
+    fits.coefs[0, 0], fits.intercepts[0, 0] = better, centre[p:] - better @ centre[:p] + level
+    rss -= np.einsum("tj,tj->t", loads, loads) + uncertainty.weight * level**2
+    return replace(uncertainty, rss=np.maximum(rss, 0.0))

@@ -16,7 +16,7 @@ from tests.reference import ridge as reference
 from tests.ridge import nist
 
 
-@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
+@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient", "ignore:::statsmodels")
 @pytest.mark.parametrize("name", nist.SETS)
 def test_nist_digits_are_within_one_of_the_best_peer(name, data_dir, backend):
     found = nist.correct_digits(data_dir, name)
@@ -54,9 +54,9 @@ def test_summary_and_intervals_match_statsmodels(n, intercept, form, rng):
         list(ours.measures.values()),
         [theirs.scale**0.5, theirs.rsquared, theirs.rsquared_adj, theirs.fvalue, theirs.f_pvalue],
     )
-    new = theirs.get_prediction(design[:5], weights=weights[:5])
+    new = theirs.get_prediction(design[:7], weights=weights[:7])
     for kind in "prediction", "confidence":
-        found = model.predict_interval(given[0][:5], 0.8, kind, weights[:5])
+        found = model.predict_interval(given[0][:7], 0.8, kind, weights[:7])
         assert_allclose(np.transpose(found), new.conf_int(kind == "prediction", 0.2))
 
 

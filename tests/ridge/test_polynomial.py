@@ -115,7 +115,7 @@ def test_moments_of_the_basis_give_the_same_fits():
     X, y = curve(100)
     model, basis = fr.PolynomialRegression(alpha=0.5), PolynomialBasis.around(X, 5)
     values = {"degree": np.array([[0, 2, 5]])}
-    fits = model._solve_expanded(fr.Moments.from_data(basis(X), y).batch(), values, basis)
+    fits = model._solve_expanded(check_input(fr.Moments.from_data(basis(X), y), None), values, basis)
     assert_allclose(fits.predict(X), model._solve(check_input(X, y), values).predict(X))
 
 

@@ -25,7 +25,12 @@ ESTIMATORS = [
 ]
 
 
-@parametrize_with_checks(ESTIMATORS)
+def expected_failures(estimator):
+    reason = "n_iter_ is None after a direct solve, as in scikit-learn's Ridge"
+    return {"check_non_transformer_estimators_n_iter": reason} if isinstance(estimator, fr.Ridge) else {}
+
+
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

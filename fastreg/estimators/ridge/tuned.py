@@ -246,16 +246,16 @@ class RidgeCV(RidgeModel, SelfTuning):
 class _R2(Scoring):
     """Each fold's negated R², averaged over the targets, without a pass over its rows."""
 
-    def errors(self, fits: Fits, rows: Batch) -> Floats:
+    def errors(self, fits: Fits, rows: Batch, trained: Batch | None = None) -> Floats:
         variances, total = rows.response.squares / rows.response.weight[:, None], np.zeros(fits.df.shape)
         for target, variance in enumerate(variances.T):
-            own, held = fits, rows
+            own, held, source = fits, rows, trained
             if rows.targets > 1:
-                span = slice(target, target + 1)
+                kept, span = (np.arange(rows.p), np.array([target])), slice(target, target + 1)
                 own = replace(fits, coefs=fits.coefs[:, :, span], intercepts=fits.intercepts[:, :, span])
-                held = rows.with_columns(np.arange(rows.p), np.array([target]))
+                held, source = rows.with_columns(*kept), trained and trained.with_columns(*kept)
             # A fold of one row, or of equal y, has no R², and is judged by its squared error.
-            total += own.errors(held) / np.where(variance > 0, variance, 1.0)[:, None] - 1
+            total += own.errors(held, trained=source) / np.where(variance > 0, variance, 1.0)[:, None] - 1
         return total / rows.targets
 
     def spread(self, fits: Fits, rows: Batch) -> Floats | None:
