@@ -9,10 +9,16 @@ from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from fastreg.design.batch import Batch
 from fastreg.design.data import Response
+from fastreg.design.features import Features
 from fastreg.design.limits import Floats, Indices
+from fastreg.design.partitions import is_lazy, map_rows
 from fastreg.estimators.base import LinearModel
-from fastreg.fits import Loss
+from fastreg.fits import Fits, Loss
+from fastreg.solvers.logistic.design import classes_of
+
+_SIDES = np.array([-1.0, 1.0])
 
 
 def predicted_codes(scores: Floats) -> Indices:
@@ -47,13 +53,26 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def decision_function(self, X: Any) -> Floats:
         """Score each row: (rows,) in favour of ``classes_[1]``, or (rows, classes) for more than two."""
+        if self._is_lazy(X):
+            return map_rows(X, self.decision_function, self.intercept_.shape if len(self.coef_) > 1 else ())
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Give the most likely class of each row."""
+        if self._is_lazy(X):
+            return map_rows(X, self.predict, (), self.classes_.dtype)
         codes = predicted_codes(self._scores(X))
         return self.classes_[codes]
+
+    def _is_lazy(self, X: Any) -> bool:
+        """Tell whether X is on Dask, once the model is known to be fitted."""
+        return is_lazy(X) and bool(self._features.count)
+
+    def _adopt(self, fits: Fits, features: Features, batch: Batch) -> None:
+        self.coef_, self.intercept_ = fits.dense(batch.p)[0, 0].copy(), fits.intercepts[0, 0].copy()
+        self.classes_ = classes_of(batch)
+        self._remember(features)
 
     def _has_probabilities(self) -> bool:
         return True
@@ -65,16 +84,17 @@ class Classifier(ClassifierMixin, LinearModel):
     @available_if(lambda self: self._has_probabilities())
     def predict_proba(self, X: Any) -> Floats:
         """Give the probability of each class, (rows, classes), in the order of ``classes_``."""
+        if self._is_lazy(X):
+            return map_rows(X, self.predict_proba, self.classes_.shape)
         scores = self._scores(X)
         return expit(scores * _SIDES) if scores.shape[1] == 1 else softmax(self._log_odds(scores), axis=1)
 
     @available_if(lambda self: self._has_probabilities())
     def predict_log_proba(self, X: Any) -> Floats:
         """Give the logarithm of :meth:`predict_proba`, without underflow."""
+        if self._is_lazy(X):
+            return map_rows(X, self.predict_log_proba, self.classes_.shape)
         scores = self._scores(X)
         if scores.shape[1] == 1:
             return log_expit(scores * _SIDES)
         return log_softmax(self._log_odds(scores), axis=1)
-
-
-_SIDES = np.array([-1.0, 1.0])

@@ -128,3 +128,9 @@ def differentiate_softmax(y: Vec, weights: Vec, scores: OutMat, first: int, spar
 def shrink(x: float, threshold: float) -> float:
     """Move x towards 0 by ``threshold``, and no further: the proximal step of the l1 penalty."""
     return x - min(max(x, -threshold), threshold)
+
+
+@kernel
+def residual(x: float, gradient: float, l1: float) -> float:
+    """Return the subgradient of least magnitude, which is 0 at the optimum."""
+    return shrink(gradient, l1) if x == 0.0 else gradient + (l1 if x > 0.0 else -l1)

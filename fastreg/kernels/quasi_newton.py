@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fastreg.kernels.active_set import ActiveSet, Quadratic, find_gradient, minimise, restart
 from fastreg.kernels.blas import PLAIN, TRANSPOSED, UPPER, dgemv, dpotrf, dtrsv
 from fastreg.kernels.linalg import axpy, copy, dot, fill
-from fastreg.kernels.losses import shrink
+from fastreg.kernels.losses import residual, shrink
 from fastreg.kernels.runtime.language import OutInts, OutMat, OutVec, kernel
 
 MEMORY = 8
@@ -36,12 +36,6 @@ class Iterate(NamedTuple):
     spare: OutMat  # (4, variables)
     hessian: OutMat  # of the loss
     marks: OutInts
-
-
-@kernel
-def residual(x: float, gradient: float, l1: float) -> float:
-    """Return the subgradient of least magnitude, which is 0 at the optimum."""
-    return shrink(gradient, l1) if x == 0.0 else gradient + (l1 if x > 0.0 else -l1)
 
 
 @kernel

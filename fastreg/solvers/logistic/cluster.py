@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from fastreg.design.batch import Batch
+from fastreg.design.cluster import ClusterBatch
 from fastreg.design.data import Data
 from fastreg.design.limits import Floats
 from fastreg.kernels import newton
@@ -18,21 +18,18 @@ from fastreg.solvers.logistic.wide import Solved
 
 def logistic_problem(batch: Batch, options: LogisticOptions) -> LogisticProblem:
     """Pose the problem of a batch, wherever its rows are."""
-    return (ClusterProblem if hasattr(batch, "reduce") else LogisticProblem)(batch, options)
+    return (ClusterProblem if isinstance(batch, ClusterBatch) else LogisticProblem)(batch, options)
 
 
 class ClusterProblem(LogisticProblem):
     """A problem whose rows stay on the workers. Its own design holds the columns' units and one blank row."""
 
-    batch: Any
+    batch: ClusterBatch
 
     def __init__(self, batch: Batch, options: LogisticOptions) -> None:
         if options.l1_ratio:
             batch.require_rows("logistic regression with an l1 penalty (l1_ratio > 0)")
         super().__init__(batch, options)
-
-    def _classes(self) -> tuple[Any, Floats]:
-        return self.batch.classes, self.batch.class_weights[None]
 
     @cached_property
     def design(self) -> Design:

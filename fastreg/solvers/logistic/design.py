@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from fastreg.design.batch import Batch
+from fastreg.design.cluster import ClusterBatch
 from fastreg.design.features import Features
 from fastreg.design.limits import Floats, Indices, check_count, check_flag, check_number, reserve
 from fastreg.kernels.spreads import spread
@@ -46,7 +47,7 @@ class LogisticOptions:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Tasks over the rows of X less ``origins``. Arrays of shape (tasks, p) are as in ``admission.Columns``."""
+    """Tasks over X less ``origins``. The arrays of shape (tasks, p) are as in ``admission.Columns``."""
 
     X: Any  # (slabs * n, p), contiguous or CSC
     y: Floats  # (slabs, n)
@@ -77,11 +78,23 @@ class Design:
         return coefs[..., -1] - np.vecdot(coefs[..., :-1], origins[:, None, None])
 
 
+def classes_of(batch: Batch) -> NDArray[Any]:
+    """Give a batch's labels, of which there must be two or more."""
+    classes = batch.classes if isinstance(batch, ClusterBatch) else batch.require_rows("a classifier").classes
+    assert classes is not None
+    if len(classes) < 2:
+        raise ValueError(
+            f"a classifier needs 2 classes or more, but y has only one class: {classes.tolist()}"
+        )
+    return classes
+
+
 def class_totals(batch: Batch) -> Floats:
     """Give each task's total weight in each class, (tasks, classes)."""
-    data = batch.require_rows("a classifier")
-    assert data.classes is not None
-    count, codes = len(data.classes), data.y.reshape(batch.slabs, 1, -1).astype(np.int64)
+    if isinstance(batch, ClusterBatch):
+        return batch.class_weights[None]
+    count = len(classes_of(batch))
+    codes = batch.require_rows("a classifier").y.reshape(batch.slabs, 1, -1).astype(np.int64)
     cells = codes + count * np.arange(batch.tasks).reshape(batch.slabs, -1, 1)
     return np.bincount(cells.ravel(), batch.weights.ravel(), batch.tasks * count).reshape(-1, count)
 

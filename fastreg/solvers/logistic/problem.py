@@ -17,6 +17,7 @@ from fastreg.solvers.logistic.design import (
     LogisticOptions,
     class_factors,
     class_totals,
+    classes_of,
     make_design,
     row_weights,
 )
@@ -29,8 +30,7 @@ class LogisticProblem:
 
     def __init__(self, batch: Batch, options: LogisticOptions) -> None:
         self.batch, self.options = batch, options
-        classes, totals = self._classes()
-        require_classes(classes)
+        classes, totals = classes_of(batch), class_totals(batch)
         self.class_factors = class_factors(options.class_weight, classes, totals)
         totals = totals * self.class_factors
         self.totals = totals.sum(axis=1)
@@ -38,9 +38,6 @@ class LogisticProblem:
         self.outputs = len(classes) if len(classes) > 2 else 1
         intercepts = self.outputs * options.fit_intercept
         self.settings = Settings(LOGISTIC, intercepts, False, False, options.tol, options.max_iter)
-
-    def _classes(self) -> tuple[Any, Floats]:
-        return self.batch.require_rows("logistic regression").classes, class_totals(self.batch)
 
     @cached_property
     def design(self) -> Design:
@@ -59,12 +56,11 @@ class LogisticProblem:
 
     def automatic_alphas(self, count: int, eps: float | None = None) -> Floats:
         """Space penalties geometrically for each task, from a model with next to nothing in it downwards."""
-        design, ratio, floor = self.design, self.options.l1_ratio, 1e-4
+        design, ratio = self.design, self.options.l1_ratio
         if ratio:
             top = self._entry_alphas() / ratio
-            floor = np.where(
-                np.maximum(self.batch.counts, self.batch.weighting.totals) < self.batch.p, 1e-2, 1e-4
-            )
+            rows = np.maximum(self.batch.counts, self.batch.weighting.totals)
+            floor = np.where(rows < self.batch.p, 1e-2, 1e-4)
         else:
             # From ten times the whole curvature of the loss to a small part of the flattest column's.
             spreads = np.divide(0.25, design.l2, out=np.zeros(design.l2.shape), where=design.l2 > 0)
@@ -110,7 +106,12 @@ class LogisticProblem:
             coefs -= coefs.mean(axis=2, keepdims=True) * loose
         # What unpenalised columns separate at one penalty, they separate at all the weaker ones.
         separable = np.logical_or.accumulate(status == SEPARABLE, axis=1)
-        _warn(separable, (status == STOPPED) & ~separable, gaps)
+        warn_separable(separable)
+        if (stopped := (status == STOPPED) & ~separable).any():
+            warn_unconverged(
+                f"Logistic regression stopped short of tol{_share(stopped)}, with a gradient of up to "
+                f"{gaps[stopped].max():.1e}. Raise max_iter, or the penalty."
+            )
         details = {"alpha": descending, "gap": gaps, "n_iter": steps.astype(np.int64), "separable": separable}
         df = np.count_nonzero(coefs, axis=(2, 3)) - np.count_nonzero(coefs[..., -1], axis=2)
         fits = Fits(coefs[..., :-1], self.design.unshift(coefs, columns), df.astype(float), details, columns)
@@ -141,14 +142,6 @@ class LogisticProblem:
         return Solved(found.coefs.take(np.append(columns, p), axis=3), found.reports, columns)
 
 
-def require_classes(classes: Any) -> None:
-    """Refuse data with one class."""
-    if len(classes) < 2:
-        raise ValueError(
-            f"a classifier needs at least 2 classes, but y has only one class: {classes.tolist()[0]!r}"
-        )
-
-
 def warn_unconverged(message: str) -> None:
     """Issue scikit-learn's ``ConvergenceWarning``."""
     from sklearn.exceptions import ConvergenceWarning
@@ -156,17 +149,14 @@ def warn_unconverged(message: str) -> None:
     warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
 
-def _warn(separable: Any, stopped: Any, gaps: Floats) -> None:
-    def share(flags: Any) -> str:
-        return "" if flags.size == 1 else f" in {flags.sum()} of {flags.size} fits"
-
+def warn_separable(separable: Any) -> None:
+    """Warn if any of these fits found the classes separable."""
     if separable.any():
         warn_unconverged(
-            f"The classes are separable{share(separable)}, wholly or in part, by columns without a penalty. The "
-            "loss has no minimum, and the size of the coefficients means nothing. Add a penalty."
+            f"The classes are separable{_share(separable)}, wholly or in part, by columns without a penalty. "
+            "The loss has no minimum, and the size of the coefficients means nothing. Add a penalty."
         )
-    if stopped.any():
-        warn_unconverged(
-            f"Logistic regression stopped short of tol{share(stopped)}, with a gradient of up to "
-            f"{gaps[stopped].max():.1e}. Raise max_iter, or the penalty."
-        )
+
+
+def _share(flags: Any) -> str:
+    return "" if flags.size == 1 else f" in {flags.sum()} of {flags.size} fits"

@@ -1,0 +1,1 @@
+"""Empirical risk minimisation by gradient descent, SGD, Adam, AdamW and Newton's method."""
