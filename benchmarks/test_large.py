@@ -73,11 +73,11 @@ def test_ten_times_the_rows(figure):
 
 @pytest.fixture(scope="module")
 def on_cluster():
-    """X and y in memory, and persisted in 16 chunks on two worker processes."""
-    X, y = problems.dense(2_000_000, 50)
+    """X and y in memory, and persisted in 8 chunks on two worker processes."""
+    X, y = problems.dense(1_000_000, 50)
     y = y - y.mean()  # dask-ml would penalise an intercept, so it is spared one
     with local_client() as client:
-        wait(lazy := dask.persist(*(_scattered(client, np.array_split(part, 16)) for part in (X, y))))
+        wait(lazy := dask.persist(*(_scattered(client, np.array_split(part, 8)) for part in (X, y))))
         yield X, y, *lazy
 
 
@@ -96,7 +96,7 @@ def test_fit_on_dask(compare, on_cluster, alpha):
     compare(
         lambda: (fr.Lasso(alpha) if alpha else fr.LinearRegression()).fit(lazy_X, lazy_y),
         {
-            f"dask-ml {own}": Peer("dask_ml.fit", X=X, y=y, alpha=alpha, solver=own, chunks=16)
+            f"dask-ml {own}": Peer("dask_ml.fit", X=X, y=y, alpha=alpha, solver=own, chunks=8)
             for own in solvers
         },
         accuracy=lambda fit: np.abs(fit.coef_ - exact).max(),

@@ -7,10 +7,11 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastreg.design.batch import Batch, MomentBatch
 from fastreg.design.data import Data, Response, check_response, read_matrix, read_numbers, require_finite
-from fastreg.design.features import UNPENALISED, Coding, Features
+from fastreg.design.features import FIRST_CHUNK, UNPENALISED, Coding, Features
 from fastreg.design.folds import deal
 from fastreg.design.frames import choose_coding, every_level
 from fastreg.design.limits import Indices
@@ -47,12 +48,14 @@ def is_empty(X: Any, y: Any) -> bool:
 
 def first_features(X: Any) -> Features:
     """Give the columns that the first chunk sets for all. ``coded_batch`` chooses among a factor's."""
-    return every_level(X) if hasattr(X, "columns") else read_matrix(X, UNPENALISED)[1]
+    if hasattr(X, "columns"):
+        return every_level(X)
+    return Features(X.shape[-1]) if sparse.issparse(X) else read_matrix(X, UNPENALISED)[1]
 
 
 def read_chunk(X: Any, y: Any, weights: Any, features: Features, response: Response) -> Data:
     """Check all of a chunk but that X is finite. Unlike a whole data set, it may weigh nothing."""
-    raw, given = read_matrix(X, features, owner="the first chunk")
+    raw, given = read_matrix(X, features, owner=FIRST_CHUNK)
     if given.count != features.count:
         raise ValueError(f"X has {given.count} columns, but the first chunk has {features.count}")
     if weights is None or (weights := read_numbers("sample_weight", weights)).any():
@@ -66,7 +69,7 @@ def coded_batch(counts: Indices, moments: Stack, features: Features, coding: Cod
     batch = MomentBatch(moments, counts, features)
     if not features.factors or not features.names:
         return batch
-    occurs, groups = (moments.origin + moments.offset).any(axis=0), features.groups
+    occurs, groups = np.abs(moments.origin + moments.offset).max(axis=0) > 0, features.groups
     places = {j: np.flatnonzero(groups == j) for j, _, _ in features.factors}
     found = {j: tuple(compress(levels, occurs[places[j]])) for j, levels, _ in features.factors}
     chosen, kept = choose_coding(features.names, found, coding), np.ones(features.count, bool)

@@ -164,7 +164,7 @@ def _chunk_moments(read: _Reader, k: int, seed: int, chunk: Any, first_row: int 
 
 def _merge_moments(results: list[tuple[Indices, Stack]]) -> tuple[Indices, Stack]:
     counts, stacks = zip(*results)
-    return sum(counts), merge(stacks)
+    return np.sum(counts, axis=0), merge(stacks)
 
 
 def _chunk_classes(read: _Reader, chunk: Any) -> Classes | None:
@@ -177,4 +177,4 @@ def _chunk_classes(read: _Reader, chunk: Any) -> Classes | None:
 def _merge_classes(results: list[Classes]) -> Classes:
     labels, weights = map(np.concatenate, zip(*results))
     classes, codes = np.unique(labels, return_inverse=True)
-    return classes, np.bincount(codes, weights)
+    return classes, np.bincount(codes, weights).astype(np.float64)

@@ -5,6 +5,7 @@ Dask is imported only once a caller has passed one of its collections.
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from inspect import ismethod
 from itertools import accumulate
 from threading import Event
 from typing import Any
@@ -66,7 +67,9 @@ class Partitions:
 
         If ``numbered``, it also gets the number of rows of positive weight before its chunk.
         """
-        name, graph, level = uuid4().hex, dict[Any, Any](), []
+        from dask.highlevelgraph import HighLevelGraph
+
+        name, graph, level = uuid4().hex, dict[Any, Any](), list[Any]()
         firsts = self._firsts(name, graph) if numbered else []
         for index, chunk in enumerate(self.chunks):
             level.append((f"fastreg-chunk-{name}", index))
@@ -81,7 +84,9 @@ class Partitions:
             levels.append(level)
         # Progress waits on these marks, because waiting on the results would keep them all in memory.
         marks = {(f"fastreg-done-{name}", index): (type, key) for index, key in enumerate(levels[0])}
-        return self._compute(name, graph | marks, level[0], list(marks))
+        return _compute(
+            HighLevelGraph.from_collections(name, graph | marks, self.chunks[:1]), level[0], list(marks)
+        )
 
     def _firsts(self, name: str, graph: dict[Any, Any]) -> list[Any]:
         """Give the number of rows of positive weight before each chunk, or a task that finds it.
@@ -99,29 +104,37 @@ class Partitions:
             firsts.append((sum, spans))
         return firsts
 
-    def _compute(self, name: str, layer: dict[Any, Any], root: Any, marks: list[Any]) -> Any:
-        from dask.base import get_scheduler
-        from dask.delayed import Delayed
-        from dask.highlevelgraph import HighLevelGraph
 
-        graph = HighLevelGraph.from_collections(name, layer, self.chunks[:1])
-        scheduler = get_scheduler(cls=Delayed)
-        with Progress(len(marks), "chunks") as progress:
-            if not hasattr(scheduler, "__self__"):  # one of Dask's local schedulers, not a Client's method
-                watched = set(marks)
-                callbacks = [(None, None, None, lambda key, *_: progress.advance(key in watched), None)]
-                return scheduler(graph, [root, *marks], num_workers=thread_count(), callbacks=callbacks)[0]
-            from distributed import as_completed
+def _compute(graph: Any, root: Any, marks: list[Any]) -> Any:
+    """Compute ``root`` on Dask's current scheduler, with a step of progress for each of ``marks``."""
+    import dask
+    from dask.callbacks import Callback
+    from dask.delayed import Delayed
 
-            futures = scheduler(graph, [root, *marks], sync=False)
-            try:
-                for mark in as_completed(futures[1:]):
-                    mark.result()
-                    progress.advance()
-                return futures[0].result()
-            finally:
-                for future in futures:  # a traceback would keep them, and their work, alive
-                    future.release()
+    scheduler = dask.base.get_scheduler(cls=Delayed)
+    with Progress(len(marks), "chunks") as progress:
+        if not ismethod(scheduler):  # a local scheduler, not a Client's `get`
+            watched, own = (
+                set(marks),
+                scheduler is dask.threaded.get and not dask.config.get("num_workers", 0),
+            )
+            callbacks = [
+                *Callback.active,
+                (None, None, None, lambda key, *_: progress.advance(key in watched), None),
+            ]
+            threads = {"num_workers": thread_count()} if own else {}
+            return scheduler(graph, [root, *marks], callbacks=callbacks, **threads)[0]
+        from distributed import as_completed
+
+        futures = scheduler(graph, [root, *marks], sync=False)
+        try:
+            for mark in as_completed(futures[1:]):
+                mark.result()
+                progress.advance()
+            return futures[0].result()
+        finally:
+            for future in futures:  # a traceback would keep them, and their work, alive
+                future.release()
 
 
 def _is_frame(X: Any) -> bool:

@@ -27,7 +27,7 @@ _MOST_LANES = 16
 _TASK_WORK = 2**21  # multiplications that repay a task
 _CALL_WORK = 2**32  # and that come between returns to Python
 _COPY_SIZE = 2**20  # entries converted at a time, where kernels can't read X in place
-_DENSE_SHARE = 0.05  # above this share of stored entries, dense blocks are quicker than sparse products
+_DENSE_SHARE = 0.07  # above this share of stored entries, dense blocks are quicker than sparse products
 _NO_DOUBLES, _NO_SINGLES = np.empty(0), np.empty(0, np.float32)
 
 
@@ -72,7 +72,7 @@ def empty_stack(sets: int, q: int) -> Stack:
 
 def writable(*fields: Floats) -> Stack:
     """Make a stack of arrays that a pickle or a worker may have left read-only, which kernels refuse."""
-    return Stack(*(np.require(field, requirements="CAW") for field in fields))
+    return Stack(*(np.require(field, requirements=["C", "A", "W"]) for field in fields))
 
 
 def pool(parts: Stack, members: Floats) -> Stack:
@@ -137,9 +137,7 @@ class RunningMoments:
         lanes = self._lanes(len(sets.rows) // self.sets, row_work)
         if lanes not in self.stacks:
             self.stacks[lanes] = empty_stack(self.sets * lanes, self.q)
-        values, *steps = flatten(X)
-        typed = (values, _NO_SINGLES) if values.dtype == np.float64 else (_NO_DOUBLES, values)
-        source, tasks = Source(*typed, *steps, y.ravel(), y.shape[1]), self.sets * lanes
+        source, tasks = _source(X, y), self.sets * lanes
         blocks = _aligned((_workers(tasks, len(sets.rows) * row_work), self.q + 1, BLOCK_WIDTH))
         longest = len(sets.rows) if self.sets == 1 else int((sets.starts[1:] - sets.starts[:-1]).max())
         count = -(-longest // (lanes * BLOCK_ROWS))
@@ -179,6 +177,12 @@ def flatten(X: Any) -> tuple[Any, int, int]:
     )
 
 
+def _source(X: Any, y: Floats) -> Source:
+    values, row_step, column_step = flatten(X)
+    doubles, singles = (values, _NO_SINGLES) if values.itemsize == 8 else (_NO_DOUBLES, values)
+    return Source(doubles, singles, row_step, column_step, y.ravel(), y.shape[1])
+
+
 def _workers(tasks: int, work: int) -> int:
     return 1 if work < _TASK_WORK else min(thread_count(), tasks, work // _TASK_WORK + 1)
 
@@ -209,21 +213,28 @@ def shift_full_columns(X: Any, weights: Floats) -> tuple[Any, Floats]:
     The other columns have a mean no larger than their spread, so all can then be centred implicitly.
     """
     stored = sparse.csc_array((np.ones(X.nnz), X.indices, X.indptr), X.shape).T @ weights
-    origin = np.where(stored > weights.sum() / 2, X[[weights.argmax()]].toarray()[0], 0.0)
+    full = stored > weights.sum() / 2
+    origin = np.where(full, X[[weights.argmax()]].toarray()[0] if full.any() else 0.0, 0.0)
     if origin.any():
         X = sparse.csc_array(X - sparse.csc_array(np.ones((X.shape[0], 1))) @ sparse.csc_array(origin[None]))
     return X, origin
 
 
 def _sparse_moments(X: Any, y: Floats, sets: RowSets) -> Stack:
-    table = sparse.hstack([X, sparse.csc_array(y)], format="csr")
-    stack = empty_stack(len(sets.starts) - 1, table.shape[1])
-    for task, cross in enumerate(stack.cross):
-        rows, weights = sets[task]
-        if len(rows):
-            shifted, stack.origin[task] = shift_full_columns(table[rows].tocsc(), weights)
-            total = stack.weight[task] = weights.sum()
-            offset = stack.offset[task] = shifted.T @ weights / total
-            weighted = sparse.diags_array(np.sqrt(weights)) @ shifted
-            cross[:] = (weighted.T @ weighted).toarray() - np.outer(offset, offset) * total
+    (n, p), count = X.shape, len(sets.starts) - 1
+    stack, by_row = empty_stack(count, p + y.shape[1]), None if len(sets.rows) == count * n else X.tocsr()
+    for task in np.flatnonzero(np.diff(sets.starts)):
+        (rows, weights), origin, offset, cross = sets[task], *(field[task] for field in stack[1:])
+        total = stack.weight[task] = weights.sum()
+        shifted, origin[:p] = shift_full_columns(X if by_row is None else by_row[rows].tocsc(), weights)
+        origin[p:] = y[rows[weights.argmax()]]
+        centred, roots = y[rows] - origin[p:], np.sqrt(weights)
+        offset[:p], offset[p:] = shifted.T @ weights / total, weights @ centred / total
+        centred = (centred - offset[p:]) * roots[:, None]
+        scaled = sparse.csc_array(
+            (shifted.data * roots[shifted.indices], shifted.indices, shifted.indptr), shifted.shape
+        )
+        cross[:p, :p] = (scaled.T @ scaled).toarray() - np.outer(offset[:p], offset[:p]) * total
+        cross[:p, p:], cross[p:, p:] = scaled.T @ centred, centred.T @ centred
+        cross[p:, :p] = cross[:p, p:].T
     return stack

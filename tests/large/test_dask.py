@@ -1,5 +1,6 @@
 import os
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import dask
@@ -79,6 +80,13 @@ def test_any_chunking_gives_the_default_folds(frame, form):
     X, (_, y, weights) = FORMS[form][0](frame)[0], FORMS[form][1](frame)
     assert_folds(fr.Moments.from_data(X, y, weights, folds=3), *arrays(frame))
     assert_folds(fr.Moments.from_data(X, y, 2.0, folds=3), *arrays(frame)[:2], np.full(1000, 2.0))
+
+
+@pytest.mark.parametrize("scheduler", ["synchronous", ThreadPoolExecutor(3)])
+def test_the_scheduler_changes_no_bits(frame, scheduler):
+    expected = fr.Moments.from_data(*lazy_arrays(frame), folds=3)
+    with dask.config.set(scheduler=scheduler):
+        assert_array_equal(fr.Moments.from_data(*lazy_arrays(frame), folds=3).crosses, expected.crosses)
 
 
 def test_sparse_blocks(frame):
