@@ -64,8 +64,10 @@ def test_nested_cv_of_ridge(compare):
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 @pytest.mark.parametrize(("n", "p"), [(100, 20), (100_000, 200), (71, 4088), (200, 20_000)])
 def test_frame_of_numbers_against_its_array(compare, library, n, p):
+    """Each column is an array of its own, as when the frame is read from a file."""
     X, y = problems.dense(n, p)
-    frame = problems.frame(X) if library == "pandas" else pl.from_pandas(problems.frame(X))
+    columns = {f"x{j}": values.copy() for j, values in enumerate(X.T)}
+    frame = pd.DataFrame(columns, copy=False) if library == "pandas" else pl.DataFrame(columns)
     array, model = frame.to_numpy(), fr.LassoCV(cv=10)
     compare(lambda: model.fit(frame, y), {}, target=None, floor=lambda: model.fit(array, y), within=1.2)
 
@@ -75,7 +77,7 @@ def mixed_table(n, numbers, levels):
     X, y = problems.dense(n, numbers)
     frame, rng = problems.frame(X), np.random.default_rng(0)
     for j, count in enumerate(levels):
-        codes = rng.permutation(len(y)) % size(count, 3)
+        codes = rng.permutation(len(y)) % size(count, min(count, 3))
         frame[f"factor{j}"] = pd.Series([f"level {code}" for code in codes])
         y = y + rng.normal(size=count)[codes]
     encoder = OneHotEncoder(drop="if_binary", sparse_output=False)

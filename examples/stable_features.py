@@ -27,6 +27,7 @@ print(f"Stable: {early.stable(0.6)}, of which at most {early.bound(0.6):.2f} are
 
 figure, axes = plt.subplots(1, 3, figsize=(14, 4.5), layout="constrained")
 tuned.plot(axes[0]).set_title("Tuning")
+axes[0].xaxis.set_inverted(True)  # the simplest model on the left, as in the next panel
 selected.plot(axes[1], path=True).set_title("Along the path")
 early.plot(axes[2]).set_title("Among the first 20 selected")
 figure.savefig("stable_features.png", dpi=80)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastreg.design.features import FIRST_CHUNK
 from fastreg.design.limits import Floats, Indices
 from fastreg.design.tables import Table
 
@@ -75,10 +76,14 @@ class Column:
         codes = np.array([known.get(_level(value), -1) for value in self.values], np.int64)[self.codes]
         if codes.min() < 0:
             row = codes.argmin()
+            found = f"{self.subject} has the level {_level(self.values[self.codes[row]])!r} in row {row}"
+            if owner == FIRST_CHUNK:
+                raise ValueError(
+                    f"{found}, which {owner} lacks. Give it a categorical type that lists every level."
+                )
             raise ValueError(
-                f"{self.subject} has the level {_level(self.values[self.codes[row]])!r} in row {row}, which "
-                f"{owner} wasn't fitted on: it knows {_listed(levels)}. Drop those rows, map the level to "
-                "a known one, or refit with it."
+                f"{found}, which {owner} wasn't fitted on: it knows {_listed(levels)}. Drop those rows, map "
+                "the level to a known one, or refit with it."
             )
         return codes
 

@@ -23,6 +23,7 @@ class Coding:
 
 
 UNPENALISED = Coding()
+FIRST_CHUNK = "the first chunk"  # the owner of a stream's columns, in messages
 
 
 @dataclass(frozen=True)
@@ -101,10 +102,10 @@ class Features:
             if not missing and not unseen:
                 place = next(j for j, pair in enumerate(zip(self.names, names)) if pair[0] != pair[1])
                 raise ValueError(
-                    f"X has its columns in another order than {owner} was fitted on: column {place} is "
-                    f"{names[place]!r}, not {self.names[place]!r}. Select them in the fitted order."
+                    f"X has its columns in another order than {_source(owner)}: column {place} is "
+                    f"{names[place]!r}, not {self.names[place]!r}. Select them in that order."
                 )
-            raise ValueError(f"X has other columns than {owner} was fitted on: {missing=}, {unseen=}")
+            raise ValueError(f"X has other columns than {_source(owner)}: {missing=}, {unseen=}")
 
     def require_same(self, other: "Features", owner: str) -> None:
         """Refuse new data whose columns aren't the ones that ``owner`` was fitted on."""
@@ -154,6 +155,10 @@ def suggestion(name: str, names: Iterable[str]) -> str:
     folded = {known.casefold(): known for known in names}
     close = get_close_matches(name.casefold(), folded, 1)
     return f". Did you mean {folded[close[0]]!r}?" if close else ""
+
+
+def _source(owner: str) -> str:
+    return owner if owner == FIRST_CHUNK else f"{owner} was fitted on"
 
 
 def _absent(names: tuple[str, ...], others: tuple[str, ...]) -> list[str]:

@@ -5,15 +5,19 @@ than fitting a wide frame does. Arrow tables and the like convert themselves to 
 """
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from fastreg.design.limits import Indices
+from fastreg.design.limits import Floats, Indices, reserve
+from fastreg.kernels.runtime.threads import thread_count
 
 # Each row's index into the distinct values or -1 where it is missing, those values, and whether the column's
 # type declares them to be levels.
 Distinct = tuple[Indices, list[Any], bool]
+
+_LONG = 2**15  # rows from which copying columns on several threads pays
 
 
 class PandasTable:
@@ -33,7 +37,10 @@ class PandasTable:
     def numbers(self, columns: list[int] | None = None) -> Any:
         """Give numeric columns as a matrix, with NaN where one is missing, and no needless copy."""
         frame = self.frame if columns is None else self.frame.take(columns, axis=1)
-        if len(self.kinds) == 1 and isinstance(self.dtypes[0], np.dtype):
+        plain = all(isinstance(dtype, np.dtype) for dtype in self.kinds)
+        if plain and len(frame) >= _LONG and thread_count() > 1 and not _one_block(frame):
+            return _stack([values.to_numpy() for _, values in frame.items()])
+        if plain and len(self.kinds) == 1:
             return frame.to_numpy()
         if self.kinds and all(getattr(dtype, "fill_value", None) == 0 for dtype in self.kinds):
             return frame.sparse.to_coo()
@@ -66,7 +73,8 @@ class PolarsTable:
     def numbers(self, columns: list[int] | None = None) -> Any:
         """Give numeric columns as a matrix, with NaN where one is missing, and no needless copy."""
         frame, pl = self.frame if columns is None else self.frame[:, columns], self.polars
-        plain = self.kinds in ({pl.Float32}, {pl.Float64})
+        exotic = any(kind.is_decimal() or "128" in kind.__name__ for kind in self.kinds)
+        plain = self.kinds == {pl.Float32} or (pl.Float64 in self.kinds and not exotic)
         return (frame if plain else frame.cast(pl.Float64)).to_numpy()
 
     def distinct(self, column: int) -> Distinct:
@@ -96,6 +104,24 @@ def open_table(X: Any) -> Table:
             "Collect a lazy frame first, or pass its chunks to Moments.from_chunks."
         )
     return PandasTable(X.to_pandas())
+
+
+def _one_block(frame: Any) -> bool:
+    """Tell whether a pandas frame is a view of one matrix. One that was read from a file is not."""
+    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())
+
+
+def _stack(columns: list[Any]) -> Floats:
+    reserve(len(columns) * len(columns[0]), "a float64 copy of X")
+    transposed, threads = np.empty((len(columns), len(columns[0]))), thread_count()
+
+    def copy(share: int) -> None:
+        for j in range(len(columns) * share // threads, len(columns) * (share + 1) // threads):
+            transposed[j] = columns[j]
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(copy, range(threads)))
+    return transposed.T
 
 
 def _sorted(codes: Indices, values: list[Any]) -> tuple[Indices, list[Any]]:

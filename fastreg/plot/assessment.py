@@ -19,5 +19,6 @@ def draw_errors(names: list[str], errors: Floats, mean: Any, spread: Any, ax: "A
     ax.errorbar(x, mean, spread, fmt="o", color="C0", capsize=5, zorder=3, label="mean ± 1 standard error")
     ax.set_xticks(x, map(literal, names))
     ax.set(xlim=(-0.5, len(names) - 0.5), ylabel="held-out error")
-    ax.legend(frameon=False)
+    ax.margins(y=0.2)
+    ax.legend(frameon=False, loc="upper right")
     return ax

@@ -99,7 +99,7 @@ class Assessment(Result):
     probabilities : ndarray of shape (n, classes) or (repeats, n, classes), or None
         A classifier's out-of-fold probabilities, with the classes in sorted order.
     params : list of dict
-        What the tuning chose in each outer fold.
+        What the tuning chose in each outer fold. A subset search adds whether it was proven ``optimal``.
     supports : ndarray of shape (folds, columns), or None
         Whether each outer fold's model uses each column of X.
     feature_names : list of str

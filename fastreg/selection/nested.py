@@ -76,8 +76,8 @@ def assess(
     >>> from sklearn.datasets import load_diabetes
     >>> X, y = load_diabetes(return_X_y=True)
     >>> found = fr.assess(fr.LassoCV(), X, y)
-    >>> found.fold_errors.shape, found.predictions.shape, list(found.params[0])[-1]
-    ((10,), (442,), 'alpha')
+    >>> found.fold_errors.shape, found.predictions.shape, list(found.params[0])
+    ((10,), (442,), ['alpha'])
     >>> fr.assess({"tuned": fr.LassoCV(), "too strong": fr.Lasso(alpha=2)}, X, y).best
     'tuned'
     """

@@ -16,25 +16,22 @@ _RUN_SIZE = 2**25  # floats that the moments of all the folds in one solver call
 
 
 def fit_procedure(model: Any, batch: Batch, cells: Batch | None = None) -> tuple[Fits, list[dict[str, Any]]]:
-    """Fit ``model`` to each task, and list what its tuning chose there. ``cells`` fix the inner folds."""
-    if not hasattr(model, "_search"):
-        fits = [model._solve(run, {}) for run in _runs(batch, _run_length(batch, 1), None)]
-        return concatenate(fits, batch.p, axis=0), [{} for _ in range(batch.tasks)]
-    cv = batch.tasks - 1 if batch.data is None else model._splitting(batch).cv
-    # Leave-one-out and splitters may cut training sets into different numbers of folds.
-    length = (
-        _run_length(batch, cv)
-        if isinstance(cv, int)
-        else _run_length(batch, 1)
-        if isinstance(cv, float)
-        else 1
-    )
-    fits, params = [], []
-    for run in _runs(batch, length, cells):
-        found = model._search(run)
-        fits.append(found.chosen)
-        params += [found.candidates.params(task)[best] for task, best in enumerate(found.best.tolist())]
-    return concatenate(fits, batch.p, axis=0), params
+    """Fit ``model`` to each task, and list what it chose there. ``cells`` fix the inner folds."""
+    parts: list[Fits] = []
+    params: list[dict[str, Any]] = []
+    for run in _runs(batch, _run_length(model, batch), cells):
+        if hasattr(model, "_search"):
+            found = model._search(run)
+            parts.append(found.chosen)
+            params += [_choice(found.candidates.params(task), best) for task, best in enumerate(found.best)]
+        else:
+            parts.append(model._solve(run, {}))
+            params += [{} for _ in range(run.tasks)]
+    fits = concatenate(parts, batch.p, axis=0)
+    if "optimal" in fits.details:  # a subset search says whether it proved its answer
+        for task, own in enumerate(params):
+            own |= {name: fits.details[name][task, 0].item() for name in ("size", "optimal")}
+    return fits, params
 
 
 def share_inner_folds(model: Any, train: Batch) -> Batch | None:
@@ -61,7 +58,19 @@ def share_inner_folds(model: Any, train: Batch) -> Batch | None:
     return partition(outer, [fold_labels(data, own, inner)[0] for own in rows], inner.cv)
 
 
-def _run_length(batch: Batch, folds: int) -> int:
+def _choice(points: list[dict[str, Any]], best: int) -> dict[str, Any]:
+    """Give the chosen grid point, less the parameters that had only one value."""
+    return {name: value for name, value in points[best].items() if any(p[name] != value for p in points)}
+
+
+def _run_length(model: Any, batch: Batch) -> int:
+    """Count the tasks that one solver call can take."""
+    folds = 1
+    if hasattr(model, "_search"):
+        cv = batch.tasks - 1 if batch.data is None else model._splitting(batch).cv
+        if not isinstance(cv, int | float):  # these may cut each training set into another number of folds
+            return 1
+        folds = max(int(cv), 1)
     side = min(batch.p + batch.targets, 2 * int(batch.counts.max()))
     return max(_RUN_SIZE // (folds * side**2), 1)
 

@@ -1,6 +1,6 @@
 """``stability``: how often a procedure selects each feature, over random subsamples of the rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from numbers import Real
@@ -42,6 +42,8 @@ class Stability(Result):
         The columns that ``include`` or a penalty factor of 0 keeps in every model.
     mean_size : float
         The mean number of other columns selected on a subsample.
+    n_eligible : int
+        The number of columns that are neither forced nor excluded.
     params : list of dict
         The grid points of the path. Empty where there is no path.
     path_frequency : ndarray of shape (points, columns), or None
@@ -55,6 +57,7 @@ class Stability(Result):
     feature_names: list[str]
     forced: Mask
     mean_size: float
+    n_eligible: int
     n_repeats: int
     fraction: float
     params: list[dict[str, Any]]
@@ -69,15 +72,16 @@ class Stability(Result):
     def bound(self, threshold: float = 0.6) -> float:
         """Bound the expected number of noise features among ``stable(threshold)``, forced ones aside.
 
-        This is Meinshausen and Bühlmann's ``q**2 / ((2 * threshold - 1) * p)``, with ``mean_size`` for q. It
-        needs half samples and a threshold above 0.5, which are checked. It also assumes that noise features
-        are all equally likely to be selected, and that the model does no worse than guessing.
+        This is Meinshausen and Bühlmann's ``q**2 / ((2 * threshold - 1) * p)``, with ``mean_size`` for q and
+        ``n_eligible`` for p. It needs half samples and a threshold above 0.5, which are checked. It also
+        assumes that noise features are all equally likely to be selected, and that the model does no worse
+        than guessing.
         """
         if self.fraction != 0.5:
             raise ValueError(f"the bound holds for fraction=0.5 alone, and this run used {self.fraction}")
         if check_number("threshold", threshold, 0, 1) <= 0.5:
             raise ValueError(f"the bound needs a threshold above 0.5, got {threshold}")
-        return self.mean_size**2 / ((2 * threshold - 1) * max(int((~self.forced).sum()), 1))
+        return self.mean_size**2 / ((2 * threshold - 1) * max(self.n_eligible, 1))
 
     def up_to(self, size: float) -> Self:
         """Select along the path instead, as far as a subsample picks ``size`` features on average.
@@ -180,17 +184,19 @@ def stability(
                     tally.add(RowBatch(batch.require_rows("stability"), RowSets.join(block)))
                     progress.advance(len(block))
         counts, labels, forced = tally.counts, batch.features.column_labels, tally.forced
-        path = tally.path(n_repeats)
-    elif grid:
+        eligible, path = _eligible(model, batch.features, forced), tally.path(n_repeats)
+    elif not (grid is None or _empty(grid)):
         raise ValueError(f"grid needs one of fastreg's estimators, got {type(model).__name__}")
     else:
         data, labels = Table.read(model, X, y, sample_weight, groups), column_labels(X)
         draws = islice(subsamples(data.batch, fraction, seed), n_repeats)
         counts = np.sum(run_refits(_refit_support, ((model, data, own, labels) for own in draws), n_jobs), 0)
-        forced, path = np.zeros(len(labels), bool), ([], None, None)
+        forced, eligible, path = np.zeros(len(labels), bool), len(labels), ([], None, None)
     frequency = counts / n_repeats
     size = float(frequency[~forced].sum())
-    return Stability(type(model).__name__, frequency, labels, forced, size, n_repeats, fraction, *path)
+    return Stability(
+        type(model).__name__, frequency, labels, forced, size, eligible, n_repeats, fraction, *path
+    )
 
 
 def subsamples(batch: Batch, fraction: float, seed: int) -> Iterator[Rows]:
@@ -225,7 +231,7 @@ class _Tally:
         template = model._template() if hasattr(model, "_template") else model
         if grid is None:
             grid = model._default_grid() if template is model else model._grid()
-        self.candidates = Candidates(template, grid, batch) if grid != {} else None
+        self.candidates = None if _empty(grid) else Candidates(template, grid, batch)
         self.joint = _joint_values(model, self.candidates) if template is model else None
         points, columns = len(self.candidates or ()), len(self.forced)
         reserve(2 * points * columns, "the frequencies along the path")
@@ -270,6 +276,16 @@ def _joint_values(model: Any, candidates: Candidates | None) -> Values | None:
         return None
     [(name, values)] = candidates.blocks[0].values.items()
     return {name: np.append(values, getattr(model, name))} if isinstance(getattr(model, name), Real) else None
+
+
+def _empty(grid: Any) -> bool:
+    return isinstance(grid, Mapping) and not grid
+
+
+def _eligible(model: PathMethod, features: Features, forced: Mask) -> int:
+    eligible = ~forced
+    eligible[features.groups[features.indices("exclude", getattr(model, "exclude", None))]] = False
+    return int(eligible.sum())
 
 
 def _forced(model: PathMethod, features: Features) -> Mask:

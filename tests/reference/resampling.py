@@ -1,29 +1,35 @@
-"""Cross-validation, nested or not, as loops over any ``fit(X, y, weights, value) -> coef, intercept``."""
+"""Nested cross-validation of the lasso, as plain loops."""
 
 import numpy as np
+
+from tests.reference.lasso import lasso
+
+
+def fit(X, y, weights, alpha):
+    return lasso(X, y, alpha, sample_weight=weights)
 
 
 def error(model, X, y, weights):
     return np.average((y - X @ model[0] - model[1]) ** 2, weights=weights)
 
 
-def cross_validated(fit, X, y, weights, values, folds):
-    """Give the value with the least mean error over the folds, a label a row, and its fit to all rows."""
+def cross_validated(X, y, weights, alphas, folds):
+    """Give the alpha with the least mean error over the folds, a label a row, and its fit to all rows."""
 
-    def held_out(value, held):
-        return error(fit(X[~held], y[~held], weights[~held], value), X[held], y[held], weights[held])
+    def held_out(alpha, held):
+        return error(fit(X[~held], y[~held], weights[~held], alpha), X[held], y[held], weights[held])
 
-    errors = [np.mean([held_out(value, folds == fold) for fold in np.unique(folds)]) for value in values]
-    best = values[np.argmin(errors)]
+    errors = [np.mean([held_out(alpha, folds == fold) for fold in np.unique(folds)]) for alpha in alphas]
+    best = alphas[np.argmin(errors)]
     return best, fit(X, y, weights, best)
 
 
-def nested(fit, X, y, weights, values, outer, inner):
+def nested(X, y, weights, alphas, outer, inner):
     """Give each outer fold's error and choice, and the predictions. ``inner`` labels training rows."""
     errors, choices, predictions = [], [], np.empty(len(y))
     for fold in np.unique(outer):
         train = outer != fold
-        best, model = cross_validated(fit, X[train], y[train], weights[train], values, inner(train))
+        best, model = cross_validated(X[train], y[train], weights[train], alphas, inner(train))
         predictions[~train] = X[~train] @ model[0] + model[1]
         errors.append(error(model, X[~train], y[~train], weights[~train]))
         choices.append(best)

@@ -31,11 +31,6 @@ ALPHAS = [0.5, 0.15, 0.05, 0.01]
 X, Y = regression(63, 8, noise=2.0)
 
 
-def lasso(X, y, weights, alpha):
-    model = linear_model.Lasso(alpha, tol=1e-14, max_iter=10**6).fit(X, y, weights)
-    return model.coef_, model.intercept_
-
-
 def splits(labels):
     return [(np.flatnonzero(labels != fold), np.flatnonzero(labels == fold)) for fold in np.unique(labels)]
 
@@ -56,27 +51,27 @@ def test_assess_equals_plain_nested_loops(backend, rng, n, p, weighted):
     found = fr.assess(
         fr.LassoCV(alphas=ALPHAS, cv=3), X, y, cv=4, sample_weight=weights if weighted else None
     )
-    loops = resampling.nested(
-        lasso, X, y, weights, ALPHAS, deal(n, 4, 0), lambda train: deal(train.sum(), 3, 0)
-    )
+    loops = resampling.nested(X, y, weights, ALPHAS, deal(n, 4, 0), lambda train: deal(train.sum(), 3, 0))
     assert_equals_loops(found, loops)
 
 
-def test_on_tall_data_inner_folds_are_dealt_within_each_outer_fold(backend, monkeypatch, rng):
+@pytest.mark.parametrize("size", [1, 2])
+def test_on_tall_data_inner_folds_are_dealt_within_each_outer_fold(backend, monkeypatch, rng, size):
+    """With ``size=2``, pairs of rows are groups."""
     monkeypatch.setattr(procedures, "TALL_ROWS", 100)
-    (X, y), weights = regression(150, 6, noise=4.0), rng.uniform(0.5, 2, 150)
-    outer, cells = deal(150, 4, 0), np.empty(150, int)
+    (X, y), weights = regression(250 * size, 6, noise=6.0), rng.uniform(0.5, 2, 250 * size)
+    outer, cells, groups = deal(250, 4, 0), np.empty(250, int), np.arange(250).repeat(size)
     for fold in range(4):
         cells[outer == fold] = deal(np.sum(outer == fold), 3, 0)
-    found = fr.assess(fr.LassoCV(alphas=ALPHAS, cv=3), X, y, cv=4, sample_weight=weights)
-    assert_equals_loops(
-        found, resampling.nested(lasso, X, y, weights, ALPHAS, outer, lambda train: cells[train])
-    )
+    model = fr.LassoCV(alphas=ALPHAS, cv=3)
+    found = fr.assess(model, X, y, cv=4, sample_weight=weights, groups=groups if size > 1 else None)
+    loops = resampling.nested(X, y, weights, ALPHAS, outer[groups], lambda train: cells[groups][train])
+    assert_equals_loops(found, loops)
 
 
 def test_stored_folds_serve_as_outer_and_inner_folds():
     found, outer = fr.assess(fr.LassoCV(alphas=ALPHAS), fr.Moments.from_data(X, Y, folds=4)), deal(63, 4, 0)
-    errors, _, _ = resampling.nested(lasso, X, Y, np.ones(63), ALPHAS, outer, lambda train: outer[train])
+    errors, _, _ = resampling.nested(X, Y, np.ones(63), ALPHAS, outer, lambda train: outer[train])
     assert_allclose(found.fold_errors, errors, 1e-7)
     assert found.predictions is None
 

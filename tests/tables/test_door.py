@@ -61,6 +61,8 @@ FRAMES = {
     "pandas sparse": FRAME.astype(pd.SparseDtype(float, 0)),
     "polars": pl.from_pandas(FRAME),
     "polars mixed": pl.from_pandas(FRAME).cast({"a": pl.Int8, "b": pl.Boolean, "c": pl.Decimal(9, 2)}),
+    "polars widened": pl.from_pandas(FRAME).cast({"a": pl.UInt64, "b": pl.Boolean}),
+    "polars 128 bits": pl.from_pandas(FRAME).cast({"a": pl.Int128}),
     "arrow": pa.table(FRAME),
     "arrow batch": pa.record_batch(FRAME),
 }
@@ -79,6 +81,13 @@ def test_memory_maps_and_plain_frames_are_not_copied(tmp_path):
     mapped[:] = X
     assert np.shares_memory(check_data(mapped, Y).X, mapped)
     assert np.shares_memory(check_data(FRAME, Y).X, FRAME.to_numpy())
+
+
+def test_a_long_frame_is_copied_only_if_its_columns_lie_apart(rng):
+    values = rng.integers(0, 9, (40_000, 3)).astype(float)
+    whole = pd.DataFrame(values, columns=NAMES, copy=False)
+    assert np.shares_memory(check_data(whole, values[:, 0]).X, values)
+    np.testing.assert_array_equal(check_data(whole.astype({"b": "int8"}), values[:, 0]).X, values)
 
 
 def test_a_sparse_frame_stays_sparse():

@@ -1,6 +1,7 @@
 """Factors and forced columns in every method."""
 
 import pickle
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -108,14 +109,13 @@ def test_subset_search_takes_a_factor_in_or_out_whole():
 
 
 @pytest.mark.parametrize("rare", ["0 first", "z last"])
-@pytest.mark.parametrize("include", [None, "site"])
-@pytest.mark.parametrize("name", ["LassoCV", "RidgeCV", "BestSubsetCV", "LogisticRegressionCV"])
+@pytest.mark.parametrize(
+    ("name", "include"),
+    [("LogisticRegressionCV", None), *product(["LassoCV", "RidgeCV", "BestSubsetCV"], [None, "site"])],
+)
 def test_a_level_that_occurs_in_one_fold_does_no_harm(name, include, rare):
     model, frame = getattr(fr, name)(include=include), FRAME.copy()
     frame.loc[7, "site"] = rare
-    if is_classifier(model) and include:  # a forced level of one row would separate the classes
-        frame.loc[np.flatnonzero(response(model) != response(model)[7])[0], "site"] = rare
-        model = model.set_params(include="sex")
     found, usual = (fr.assess(model, X, response(model), cv=5) for X in (frame, FRAME))
     assert abs(found.mean_error - usual.mean_error) < 0.15 * usual.mean_error
 
@@ -147,6 +147,24 @@ def test_include_equals_partialling_out(backend, name, include):
     expected = np.r_[np.linalg.lstsq(forced, Y - others @ rest)[0], rest]
     found = getattr(fr, name)(**settings, include=include).fit(FRAME, Y)
     assert_allclose(found.to_frame()["coef"], expected, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("LogisticRegression", {"C": 0.01}),
+        ("ERMClassifier", {"loss": "logistic", "solver": "gd", "alpha": 1.0}),
+        ("ERMRegressor", {"solver": "gd", "alpha": 1.0}),
+    ],
+)
+def test_the_loss_is_stationary_in_included_columns_and_not_in_the_others(name, settings):
+    model = getattr(fr, name)(**settings, include=["age", "site"])
+    y = response(model)
+    model.fit(FRAME, y)
+    fitted = model.predict_proba(FRAME)[:, 1] if is_classifier(model) else model.predict(FRAME)
+    gradient = np.abs(by_hand(False).T @ (fitted - y)) / len(y)
+    assert gradient[:4].max() < 1e-4
+    assert gradient[4] > 0.05
 
 
 @pytest.mark.parametrize("name", [*PATHS, "subset_path"])

@@ -16,7 +16,7 @@ import fastreg as fr
 from fastreg.design.moments import check_input
 from fastreg.selection.subsamples import subsamples
 from tests.problems import regression
-from tests.tables.test_assess import lasso
+from tests.reference.resampling import fit
 
 ALPHAS = [0.2, 1.0, 0.5]
 X, Y = regression(61, 8, true=3, noise=2.0)
@@ -31,7 +31,7 @@ def drawn(count, y=Y, fraction=0.5, **arguments):
 def test_frequencies_equal_a_plain_loop(backend, rng, n, p):
     (X, y), weights = regression(n, p), rng.uniform(0.5, 2, n)
     found = fr.stability(fr.Lasso(0.5), X, y, grid={"alpha": ALPHAS}, n_repeats=23, sample_weight=weights)
-    used = np.array([[lasso(X[r], y[r], weights[r], a)[0] != 0 for a in ALPHAS] for r in drawn(23, y)])
+    used = np.array([[fit(X[r], y[r], weights[r], a)[0] != 0 for a in ALPHAS] for r in drawn(23, y)])
     assert_allclose(found.path_frequency, used.mean(axis=0))
     assert_allclose(found.frequency, used[:, 2].mean(axis=0))
     sizes = [used[:, points].any(axis=1).sum(axis=1).mean() for points in ([0, 1, 2], [1], [1, 2])]
@@ -95,6 +95,11 @@ def test_a_factor_is_one_feature_and_forced_columns_leave_the_bound(rng):
     assert found.path_frequency.shape == (100, 3)
     assert found.path_sizes[-1] == 2
     assert_allclose(found.bound(1.0), (1 + found.frequency[2]) ** 2 / 2)
+
+
+def test_excluded_columns_do_not_tighten_the_bound():
+    found = fr.stability(fr.BestSubset(size=2, exclude=[0, 1, 2]), X, Y, n_repeats=4)
+    assert_allclose(found.bound(1.0), 2**2 / 5)
 
 
 def test_the_bound_holds_on_average_and_the_true_features_are_found():
