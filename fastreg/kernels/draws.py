@@ -138,8 +138,7 @@ def autoregress_transposed(rho: float, rows: OutMat) -> None:
     for i in range(rows.shape[0]):
         row, value = rows[i], 0.0
         for j in range(p - 1, 0, -1):
-            # Past a run of zeros the value would decay into subnormal numbers, which are slow.
-            value = row[j] + (rho * value if abs(value) > 1e-200 else 0.0)
+            value = row[j] + rho * value
             row[j] = fresh * value
         row[0] += rho * value
 

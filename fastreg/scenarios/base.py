@@ -52,6 +52,18 @@ class TestSet:
     weights: Any = None
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinearTestSet(TestSet):
+    """Points whose weighted sum gives a linear fit's error exactly. The weights don't add up to 1.
+
+    Where there are p more points than X has rows, the first p are the columns of the Cholesky factor of
+    ``rho ** |i - j|``, which are never formed.
+    """
+
+    level: Floats  # the intercept's weight in each row of X
+    rho: float
+
+
 class Generator(Protocol):
     """A user's own scenario: any object with these three members.
 
@@ -75,7 +87,7 @@ class Scenario(ABC):
     _p: int
     _classes: NDArray[Any] | None = None
     _chunks: bool = False  # whether a long sample can be drawn a part at a time
-    _largest_block: int = 2**20  # replicates
+    _one_at_a_time: bool = False  # whether a block can hold only one replicate
 
     @abstractmethod
     def test_set(self) -> TestSet:
@@ -124,9 +136,9 @@ class Scenario(ABC):
         """Give the moments of the rows that ``_draw`` would give one replicate, where ``_chunks``."""
         raise NotImplementedError
 
-    def _linear_test_set(self) -> tuple[TestSet, Floats | None]:
-        """Give a test set that need only serve linear fits, and the intercept's weight at each point."""
-        return self.test_set(), None
+    def _linear_test_set(self) -> TestSet:
+        """Give a test set that need only serve linear fits."""
+        return self.test_set()
 
     def _irreducible(self, test: TestSet) -> tuple[float, float]:
         """Give the mean variance of the noise, and its standard error."""
@@ -160,14 +172,15 @@ class RowScenario(Scenario):
 
     def _draw_in_chunks(self, streams: Streams, n: int, summaries: Collection[Summary]) -> Sample:
         def chunks() -> Iterator[tuple[range, Data]]:
-            step = max(_CHUNK_SIZE // (self._p + 8), 4 * self._p)
+            width = max(summary.width(self._p) for summary in summaries)
+            step = max(_CHUNK_SIZE // (width + 8), 4 * width)
             with Progress(n, "rows") as progress:
                 for start in range(0, n, step):
                     rows = range(start, min(start + step, n))
                     yield rows, self._data(streams, rows)
                     progress.advance(len(rows))
 
-        return MomentSample.from_chunks(chunks(), n, summaries)
+        return MomentSample.from_chunks(chunks, summaries)
 
 
 class Own(RowScenario):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, special
-from scipy.sparse.linalg import LinearOperator
 
 from fastreg.design.batch import MomentBatch
 from fastreg.design.data import Data, check_new_rows, read_numbers, require_finite
@@ -14,13 +13,12 @@ from fastreg.design.features import Features
 from fastreg.design.limits import Floats, Indices, check_count, check_number, reserve
 from fastreg.kernels.draws import autoregress, autoregress_transposed
 from fastreg.kernels.moments import Stack
-from fastreg.scenarios.base import Noise, RowScenario, TestSet, check_vector
-from fastreg.scenarios.samples import MomentSample, Sample, Summary, even_sizes, merged
+from fastreg.scenarios.base import LinearTestSet, Noise, RowScenario, TestSet, check_vector
+from fastreg.scenarios.samples import MomentSample, Sample, Summary, merged
 from fastreg.scenarios.streams import Streams, Use
 
 _TEST_STREAMS = Streams(0, 0, 1, family=2)  # test points belong to the scenario, so no seed moves them
 _POINTS = 16  # where results point by point are given by default
-_DENSE_ROOT = 96  # beyond so many columns, the recursion for `rho` beats a matrix product
 _REDRAWS = 1000
 
 
@@ -145,23 +143,15 @@ class Linear(GaussianRows):
         weights = (np.arange(len(X)) < len(z)) / len(z)
         return TestSet(X, self._scores(X), self.noise.spread(X) ** 2, weights)
 
-    def _linear_test_set(self) -> tuple[TestSet, Floats]:
-        # The mean square of b + x @ w is b^2 + |L' w|^2: a sum over p + 1 points that each have weight 1.
-        p, count = self._p, self._p + 1 + len(self.points)
-        if self._root is None and p > _DENSE_ROOT:
-            X = LinearOperator((count, p), self._at_axes, matmat=self._at_axes, dtype=np.float64)
-        else:
-            X = self._at_axes(np.eye(p))
-        level = (np.arange(count) >= p).astype(np.float64)
-        noise = np.zeros(count)
+    def _linear_test_set(self) -> TestSet:
+        # The mean square of b + x @ w is b^2 + |L' w|^2: a sum over the columns of L and the origin.
+        p, X = self._p, np.vstack([np.zeros(self._p), self.points])
+        mean = np.concatenate([self._coordinates(self.coef[None])[0], self._scores(X)])
+        noise, level = np.zeros(len(mean)), np.ones(len(X))
         noise[p + 1 :] = self.noise.spread(self.points) ** 2
-        mean = self._at_axes(self.coef[:, None])[:, 0] + level * self.intercept
-        return TestSet(X, mean, noise, (np.arange(count) <= p).astype(np.float64)), level
-
-    def _at_axes(self, coefs: Floats) -> Floats:
-        """Score each column of coefficients at the columns of L, at the origin, and at ``points``."""
-        rows = coefs.reshape(self._p, -1).T
-        return np.hstack([self._coordinates(rows), np.zeros((len(rows), 1)), rows @ self.points.T]).T
+        if self._root is not None:
+            X, level = np.vstack([self._root.T, X]), np.concatenate([np.zeros(p), level])
+        return LinearTestSet(X, mean, noise, np.arange(len(mean)) <= p, level=level, rho=self.rho)
 
     def _points(self, test: TestSet, shown: Indices) -> Floats:
         return self.points.copy()
@@ -182,11 +172,11 @@ class Linear(GaussianRows):
         parts = math.lcm(*(summary.k for summary in summaries))
         # With few rows to spare the cross-products are ill-conditioned, and the rows cost no more.
         enough = n // parts > self._p + 1 and n >= 2 * (self._p + 1)
-        return gaussian and enough and all(summary.basis is None for summary in summaries)
+        return gaussian and enough and not any(summary.degree for summary in summaries)
 
     def _draw_moments(self, streams: Streams, n: int, summaries: Collection[Summary]) -> Sample:
         p, count = self._p, math.lcm(*(summary.k for summary in summaries))
-        sizes = even_sizes(n, count)
+        sizes = n // count + (np.arange(count) < n % count)
         rows = streams.bartlett(sizes, p + 1)
         flat = rows.reshape(-1, p + 1)
         flat[:, :p] = X = self._correlated(flat[:, :p].copy())

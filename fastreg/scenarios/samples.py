@@ -1,43 +1,39 @@
 """The training sets of a block of replicates, as a batch for solvers and as rows for plain refits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from fastreg.design.bases import PolynomialBasis, count_terms
 from fastreg.design.batch import Batch, MomentBatch, RowBatch
 from fastreg.design.data import Data
 from fastreg.design.features import Features
-from fastreg.design.folds import Splitting, deal, partition
+from fastreg.design.folds import deal, partition
 from fastreg.design.limits import Floats, Indices
 from fastreg.design.rows import RowSets, pool
 from fastreg.kernels.moments import Stack
 
-Basis = Callable[[Any], Floats]
+Chunks = Callable[[], Iterator[tuple[range, Data]]]  # each call goes through the same rows
 
 
 @dataclass(frozen=True)
 class Summary:
-    """The moments that a method can work from: those of each of k folds, with X expanded by ``basis``."""
+    """The moments that a method can work from: those of k folds dealt with ``seed``.
+
+    With a ``degree``, they are the moments of X's polynomial basis.
+    """
 
     k: int = 1
-    shuffle: bool = True
     seed: int = 0
-    basis: Basis | None = None
+    degree: int = 0
 
-    @classmethod
-    def of_folds(cls, splitting: Splitting) -> "Summary":
-        """Describe the folds of an integer ``cv``."""
-        return cls(splitting.cv, splitting.shuffle, splitting.seed)
-
-    def labels(self, rows: range, n: int) -> Indices:
-        """Give the fold of each of some rows of a sample of n, as ``fold_labels`` would."""
-        if self.shuffle:
-            return deal(len(rows), self.k, self.seed, rows.start)
-        return np.cumsum(even_sizes(n, self.k)).searchsorted(np.arange(rows.start, rows.stop), "right")
+    def width(self, p: int) -> int:
+        """Count the columns that p columns of X become."""
+        return count_terms(p, self.degree) - 1 if self.degree else p
 
 
 class Sample(ABC):
@@ -105,6 +101,7 @@ class MomentSample(Sample):
     """Samples known by their moments, with a task for each fold of each replicate."""
 
     parts: dict[Summary, Batch]
+    bases: dict[Summary, PolynomialBasis] = field(default_factory=dict)
 
     def batch(self, summary: Summary | None) -> Batch:
         assert summary is not None
@@ -116,30 +113,27 @@ class MomentSample(Sample):
         return whole
 
     @classmethod
-    def from_chunks(
-        cls, chunks: Iterable[tuple[range, Data]], n: int, summaries: Collection[Summary]
-    ) -> "MomentSample":
+    def from_chunks(cls, chunks: Chunks, summaries: Collection[Summary]) -> "MomentSample":
         """Accumulate one replicate's moments, holding one chunk of its rows at a time."""
-        totals: dict[Summary, Batch] = {}
-        for rows, data in chunks:
+        curved, totals = [summary for summary in summaries if summary.degree], dict[Summary, Batch]()
+        box = _box(chunks) if curved else ((), ())
+        bases = {summary: PolynomialBasis(*box, summary.degree) for summary in curved}
+        for rows, data in chunks():
             for summary in summaries:
-                batch = RowBatch(data if summary.basis is None else _expanded(data, summary.basis))
+                batch = RowBatch(_expanded(data, bases[summary]) if summary.degree else data)
                 if summary.k > 1:
-                    batch = partition(batch, [summary.labels(rows, n)], summary.k)
+                    batch = partition(
+                        batch, [deal(len(rows), summary.k, summary.seed, rows.start)], summary.k
+                    )
                 both = [totals[summary], batch] if summary in totals else [batch]
                 totals[summary] = merged(_joined(both), np.tile(np.eye(summary.k), len(both)))
-        return cls(totals)
+        return cls(totals, bases)
 
 
 def merged(parts: Batch, members: Floats) -> Batch:
     """Pool each run of parts in every way that a row of 0s and 1s lists."""
     counts = parts.counts.reshape(-1, members.shape[1]) @ members.T.astype(np.int64)
     return MomentBatch(pool(parts.moments, members), counts.ravel(), parts.features)
-
-
-def even_sizes(n: int, k: int) -> Indices:
-    """Cut n into k parts, the larger ones first."""
-    return n // k + (np.arange(k) < n % k)
 
 
 def take_rows(X: Any, rows: Indices) -> Any:
@@ -155,7 +149,14 @@ def labelled(data: Data, rows: slice | Indices) -> Any:
     return y.copy() if data.classes is None else data.classes[y.astype(np.int64)]
 
 
-def _expanded(data: Data, basis: Basis) -> Data:
+def _box(chunks: Chunks) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Find the centres and radii of the box that the rows span, on which a polynomial's penalty depends."""
+    ends = np.array([[data.X.min(axis=0), data.X.max(axis=0)] for _, data in chunks()])
+    low, high = ends.min(axis=(0, 1)), ends.max(axis=(0, 1))
+    return tuple(((low + high) / 2).tolist()), tuple(np.where(high > low, (high - low) / 2, 1.0).tolist())
+
+
+def _expanded(data: Data, basis: PolynomialBasis) -> Data:
     columns = basis(data.raw)
     return Data(columns, data.y, None, Features(columns.shape[1]))
 

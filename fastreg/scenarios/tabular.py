@@ -56,7 +56,7 @@ class FixedDesign(RowScenario):
         self._raw, self._columns = _checked(self.X, coding)
         self._p = self._columns.count
         if sparse.issparse(self._raw):  # solvers take one sparse matrix at a time
-            self._largest_block, self._chunks = 1, False
+            self._one_at_a_time, self._chunks = True, False
 
     def _bind(self, classify: bool | None, coding: Coding | None) -> Scenario:
         super()._bind(classify, coding)

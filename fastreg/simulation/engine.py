@@ -20,7 +20,10 @@ from fastreg.simulation.tally import Judge, Tally
 from fastreg.simulation.zero_one import ZeroOne
 
 _LONG_SAMPLE = 2**22  # floats in one sample's rows, beyond which they are drawn in chunks where possible
-_BLOCK_SIZES = (2**18, 2**20)  # floats that a block works on: enough to repay its overhead, and the most
+_BLOCK_SIZE = 2**20  # floats that a block works on: enough to repay its Python, and few enough for the cache
+_LEAST_BLOCK = 32  # replicates, as long as they take no more floats than the next line allows
+_LARGEST_BLOCK_SIZE = 2**23
+_REFIT_BLOCK = 4  # replicates; plain refits gain nothing from more
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Study:
     every block runs on one thread, so neither do the bits of the result.
     """
 
-    def __init__(self, methods: Sequence[Method], n: int, plan: Plan, pointwise: bool = False) -> None:
+    def __init__(self, methods: Sequence[Method], n: int, plan: Plan, examples: bool = False) -> None:
         self.methods, self.n = methods, methods[0].scenario._check_size(n)
         self.seed, self.backend = plan.seed, backend()
         self.summaries = [method.summary() for method in methods]
@@ -53,19 +56,22 @@ class Study:
             if self.form == "rows":
                 reserve(2.0 * plan.threads * self._sample_size(), self._why_rows())
             outcomes = self._fit(range(1))
-            self.judges = [_judge(*pair, plan.n_repeats, pointwise) for pair in zip(methods, outcomes)]
+            self.judges = [_judge(*pair, plan.n_repeats, examples) for pair in zip(methods, outcomes)]
             self.first = self._tally(range(1), outcomes)
         floats = self._sample_size() + sum(judge.footprint() for judge in self.judges)
         floats += sum(method.footprint(n, outcome) for method, outcome in zip(methods, outcomes))
-        self.block = 1 if self.form == "chunks" else _block_size(floats, plan.n_repeats)
-        self.block = min(self.block, *(method.scenario._largest_block for method in methods))
+        self.batched = all(method.batched for method in methods)
+        wanted = max(_BLOCK_SIZE // floats, _LEAST_BLOCK) if self.batched else _REFIT_BLOCK
+        self.block = max(min(wanted, _LARGEST_BLOCK_SIZE // floats), 1)
+        if self.form == "chunks" or any(method.scenario._one_at_a_time for method in methods):
+            self.block = 1
 
     def run(self, plan: Plan, progress: Progress) -> list[Tally]:
         """Give each method's tally of all the replicates."""
         blocks = math.ceil((plan.n_repeats - 1) / self.block)
         # A job is some blocks. Few jobs keep an executor's overhead small, and many keep its workers busy.
         jobs = _runs(range(1, plan.n_repeats), 4 * math.ceil(min(blocks / 4, math.sqrt(blocks))))
-        threads = plan.threads if all(method.threaded for method in self.methods) else 1
+        threads = plan.threads if self.batched else 1
         totals = [judge.start(range(plan.n_repeats)) for judge in self.judges]
 
         def absorb(tallies: list[Tally]) -> None:
@@ -79,7 +85,7 @@ class Study:
 
     def __call__(self, replicates: range) -> list[Tally]:
         """Do one job, in whatever thread or process."""
-        blocks = _runs(replicates, math.ceil(len(replicates) / self.block))
+        blocks = _runs(replicates, max(round(len(replicates) / self.block), 1))
         with use_backend(self.backend), use_threads(1), Progress(len(blocks), "blocks") as progress:
             tallies = [judge.start(replicates) for judge in self.judges]
             for block in blocks:
@@ -128,8 +134,9 @@ class Study:
             return "rows"
         if direct and scenario._has_direct_moments(n, self._wanted()):
             return "moments"
-        long = n * (scenario._p + 8) > _LONG_SAMPLE and n > 4 * scenario._p * sum(s.k for s in self._wanted())
-        return "chunks" if long and scenario._chunks else "rows"
+        rows = n * (max(summary.width(scenario._p) for summary in self._wanted()) + 8)
+        moments = sum(summary.k * summary.width(scenario._p) ** 2 for summary in self._wanted())
+        return "chunks" if scenario._chunks and rows > max(_LONG_SAMPLE, 4 * moments) else "rows"
 
     def _sample_size(self) -> int:
         """Estimate the floats in one replicate's training set."""
@@ -145,16 +152,11 @@ class Study:
         )
 
 
-def _judge(method: Method, first: Outcome, n_repeats: int, pointwise: bool) -> Judge:
-    test, level = method.test_set(first)
+def _judge(method: Method, first: Outcome, n_repeats: int, examples: bool) -> Judge:
+    test = method.test_set(first)
     if method.scenario._classes is None:
-        return SquaredError(method.scenario, test, level, first, n_repeats, pointwise)
-    return ZeroOne(test, first, n_repeats, pointwise)
-
-
-def _block_size(floats: int, n_repeats: int) -> int:
-    least, most = (size // floats for size in _BLOCK_SIZES)
-    return max(min(max(least, n_repeats // 32), most), 1)
+        return SquaredError(method.scenario, test, first, n_repeats, examples)
+    return ZeroOne(test, first, n_repeats)
 
 
 def _runs(whole: range, count: int) -> list[range]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,14 @@ from fastreg.design.batch import Batch, MomentBatch, RowBatch
 from fastreg.design.features import Features
 from fastreg.design.folds import deal
 from fastreg.design.limits import Floats, Indices
-from fastreg.design.rows import empty_stack
+from fastreg.design.rows import RowSets, empty_stack
 from fastreg.estimators.base import SelfTuning
 from fastreg.estimators.classifier import error_rate
-from fastreg.fits import Fits, squared_error
+from fastreg.estimators.polynomial import PolynomialRegression
+from fastreg.fits import Fits, concatenate, squared_error
 from fastreg.progress import Progress
 from fastreg.scenarios.base import Scenario, TestSet
-from fastreg.scenarios.samples import RowSample, Sample, Summary, take_rows
+from fastreg.scenarios.samples import MomentSample, RowSample, Sample, Summary, take_rows
 from fastreg.scenarios.streams import Streams, Use
 from fastreg.selection.grid import Candidates, check_grid, grid_points
 from fastreg.selection.protocol import PathMethod
@@ -47,7 +49,7 @@ class Method(ABC):
 
     scenario: Scenario
     params: list[dict[str, Any]]
-    threaded: bool  # whether the fits release the interpreter's lock
+    batched: bool  # whether a block is fitted at once, by kernels that release the interpreter's lock
 
     def __init__(self, validated: bool, supports: bool) -> None:
         self.validated, self.supports = validated, supports
@@ -63,8 +65,8 @@ class Method(ABC):
         """Say what moments the model can work from, if any."""
 
     @abstractmethod
-    def test_set(self, first: Outcome) -> tuple[TestSet, Floats | None]:
-        """Give the points to judge fits at, and the intercept's weight at each where that isn't 1."""
+    def test_set(self, first: Outcome) -> TestSet:
+        """Give the points to judge fits at."""
 
     @abstractmethod
     def footprint(self, n: int, first: Outcome) -> int:
@@ -100,7 +102,7 @@ def as_method(
 class Paths(Method):
     """The fast route: one solver call fits every grid point to every replicate of a block."""
 
-    threaded = True
+    batched = True
 
     def __init__(self, model: Any, grid: Any, scenario: Scenario, validated: bool, supports: bool) -> None:
         super().__init__(validated, supports)
@@ -116,8 +118,12 @@ class Paths(Method):
         if self.candidates is None:
             self.candidates = Candidates(self.model, self.grid, batch)
             self.params = self.candidates.params()
-        if validation is None:
-            fits = self.candidates.solve(batch)
+        if isinstance(sample, MomentSample) and summary in sample.bases:
+            [block] = self.candidates.blocks
+            assert isinstance(block.model, PolynomialRegression)
+            fits = block.model._solve_expanded(batch, block.values, sample.bases[summary])
+        elif validation is None:
+            fits = _solve(self.candidates, batch)
         else:  # automatic values follow each training set, as they would in practice
             fits = Candidates(self.model, self.grid, batch).solve(batch)
             fits = fits.take(_best(mean_losses(fits, validation.batch(summary))))
@@ -135,12 +141,16 @@ class Paths(Method):
         fixed = {
             name: values for name, values in self.grid.items() if name not in self.model._path_parameters
         }
+        if isinstance(self.model, PolynomialRegression):
+            degrees = self.grid.get("degree", [self.model.degree])
+            listed = isinstance(degrees, list) and all(isinstance(degree, Integral) for degree in degrees)
+            return Summary(degree=max(1, *degrees)) if listed and not fixed and not self.validated else None
         summaries = {_summary(self.model._with(point)) for point in grid_points(fixed)}
         return summaries.pop() if len(summaries) == 1 else None
 
-    def test_set(self, first: Outcome) -> tuple[TestSet, Floats | None]:
+    def test_set(self, first: Outcome) -> TestSet:
         linear = first.fits is not None and first.fits.basis is None
-        return self.scenario._linear_test_set() if linear else (self.scenario.test_set(), None)
+        return self.scenario._linear_test_set() if linear else self.scenario.test_set()
 
     def footprint(self, n: int, first: Outcome) -> int:
         assert first.fits is not None
@@ -157,7 +167,7 @@ class Paths(Method):
 class Refits(Method):
     """The plain route: clone, fit and predict, for any scikit-learn estimator or pipeline."""
 
-    threaded = False
+    batched = False
 
     def __init__(self, model: Any, grid: Any, scenario: Scenario, validated: bool, supports: bool) -> None:
         super().__init__(validated, supports)
@@ -220,11 +230,11 @@ class Refits(Method):
     def summary(self) -> None:
         return None
 
-    def test_set(self, first: Outcome) -> tuple[TestSet, Floats | None]:
-        return self.test, None
+    def test_set(self, first: Outcome) -> TestSet:
+        return self.test
 
     def footprint(self, n: int, first: Outcome) -> int:
-        return 2 * len(self.models) * max(len(self.test.mean), 2**14)  # refits are slow, so blocks are short
+        return 2 * len(self.models) * len(self.test.mean)
 
 
 def all_scores(fits: Fits, X: Any) -> Floats:
@@ -263,6 +273,21 @@ def mean_losses(fits: Fits, batch: Batch) -> Floats:
     return (losses @ weights[:, :, None])[..., 0] / weights.sum(axis=1, keepdims=True)
 
 
+def _solve(candidates: Candidates, batch: Batch) -> Fits:
+    """Fit a block. Leave-one-out takes samples with equally many distinct rows, so it gets them in lots."""
+    tuners = (block.model for block in candidates.blocks if isinstance(block.model, SelfTuning))
+    if not np.ptp(batch.counts) or not any(model._splitting(batch).cv == "loo" for model in tuners):
+        return candidates.solve(batch)
+    data, lots = (
+        batch.require_rows("leave-one-out"),
+        [batch.counts == count for count in np.unique(batch.counts)],
+    )
+    sets = (RowSets.join([batch.rows(task) for task in np.flatnonzero(lot).tolist()]) for lot in lots)
+    fits = concatenate([candidates.solve(RowBatch(data, own)) for own in sets], batch.p, axis=0)
+    places = np.argsort(np.argsort(batch.counts, kind="stable"))
+    return fits._map(lambda array: array[places])
+
+
 def _total_weights(batch: Batch) -> Floats:
     if isinstance(batch, RowBatch):  # every training set of a block has the same size
         return np.full(batch.tasks, batch.rows(0)[1].sum())
@@ -285,7 +310,8 @@ def _summary(model: PathMethod) -> Summary | None:
         splitting = model._splitting(MomentBatch(empty_stack(1, 2), np.zeros(1, np.int64), Features(1)))
     except ValueError:  # the splits need rows; any other fault shows again when the model is fitted
         return None
-    return Summary.of_folds(splitting) if isinstance(splitting.cv, int) and splitting.n_repeats == 1 else None
+    dealt = isinstance(splitting.cv, int) and splitting.shuffle and splitting.n_repeats == 1
+    return Summary(splitting.cv, splitting.seed) if dealt else None
 
 
 def _fit(model: Any, seed: int, X: Any, y: Any, originals: Indices | None) -> Any:

@@ -5,74 +5,75 @@ from typing import Any
 import numpy as np
 
 from fastreg.design.limits import Floats
-from fastreg.kernels.tallies import Sums, Target, add_linear, add_predictions
-from fastreg.scenarios.base import Scenario, TestSet
-from fastreg.simulation.methods import Outcome, columns_of
+from fastreg.design.rows import flatten
+from fastreg.fits import Fits
+from fastreg.kernels.tallies import Models, Points, Sums, Target, add_linear, add_predictions, predict_all
+from fastreg.scenarios.base import LinearTestSet, Scenario, TestSet
+from fastreg.simulation.methods import Outcome, all_scores, columns_of
 from fastreg.simulation.tally import Judge, Tally, Terms
 
 _EXAMPLES = 30  # fits of one variable that are kept for plots
-_SCRATCH_SIZE = 2**12  # predictions held at a time, where that is at least 32 rows of them
+_SCRATCH_SIZE = 2**14  # predictions held at a time, where that is at least 40 replicates' worth
 
 
 class SquaredError(Judge):
-    """Judges regressors. ``level`` is the weight of a linear fit's intercept at each test point."""
+    """Judges regressors."""
 
     def __init__(
-        self,
-        scenario: Scenario,
-        test: TestSet,
-        level: Floats | None,
-        first: Outcome,
-        n_repeats: int,
-        pointwise: bool,
+        self, scenario: Scenario, test: TestSet, first: Outcome, n_repeats: int, examples: bool
     ) -> None:
-        super().__init__(test, first, n_repeats, len(test.mean), pointwise)
-        if level is None:
+        super().__init__(test, first, n_repeats, len(test.mean))
+        if not isinstance(test, LinearTestSet):
             self.weights /= self.weights.sum()
-        self.level = np.ones(self.cells) if level is None else level
         self.noise = None if test.noise_variance is None else scenario._irreducible(test)
-        self.powers = self.cells if pointwise else 0
-        self.examples = _EXAMPLES if pointwise and test.X.shape[1] == 1 else 0
-        self.dense = isinstance(test.X, np.ndarray)
-        self.features = np.ascontiguousarray(test.X.T, np.float64) if first.fits and self.dense else None
-        self.target = Target(np.array(test.mean, np.float64), self.weights, self._predictions(first, 1)[0])
+        self.examples = _EXAMPLES if examples and test.X.shape[1] == 1 else 0
+        self.rows = None  # the test rows, where kernels evaluate the fits
+        if first.fits is not None and isinstance(test.X, np.ndarray):
+            self.rows = np.ascontiguousarray(test.X, np.float64)
+        self.target = Target(
+            np.array(test.mean, np.float64), self.weights, self._predictions(first, 1)[..., 0]
+        )
 
     def footprint(self) -> int:
-        return self.models * (2 if self.features is not None else 3 * self.cells)
+        return self.models * (2 if self.rows is not None else 3 * self.cells)
+
+    def _linear(self, fits: Fits) -> tuple[Models, Points]:
+        """Put fits, and the points to evaluate them at, in the form that kernels take."""
+        rows, (tasks, models, _, width) = np.ascontiguousarray(columns_of(fits, self.rows)), fits.coefs.shape
+        coefs = fits.coefs.reshape(tasks * models, width)
+        values, step, stride = flatten(coefs) if width else (coefs.ravel(), 0, 1)
+        if stride != 1 or step < width:
+            values, step = np.ascontiguousarray(coefs).ravel(), width
+        columns = np.arange(width) if fits.columns is None else np.ascontiguousarray(fits.columns)
+        test = self.test
+        rho, level = (test.rho, test.level) if isinstance(test, LinearTestSet) else (0.0, np.ones(len(rows)))
+        intercepts = np.ascontiguousarray(fits.intercepts[..., 0])
+        return Models(values, step, intercepts, columns), Points(self.cells - len(rows), rho, rows, level)
 
     def _predictions(self, outcome: Outcome, count: int) -> Floats:
-        """Give the predictions of the block's first replicates, (count, models, points)."""
-        fits, X = outcome.fits, self.test.X
-        if fits is None:
-            assert outcome.predictions is not None
-            return outcome.predictions[:count]
-        if fits.basis is None:
-            coefs = fits.dense(X.shape[1])
-        else:
-            coefs, X = fits.coefs, columns_of(fits, X)
-        scores = (X @ coefs[:count].reshape(count * self.models, -1).T).T
-        scores = np.ascontiguousarray(scores).reshape(count, self.models, -1)
-        scores += fits.intercepts[:count] * self.level
-        return scores
+        """Give the predictions of the block's first replicates, (models, points, count)."""
+        fits, values = outcome.fits, outcome.predictions
+        if fits is not None and self.rows is not None:
+            out = np.empty((self.models, self.cells, count))
+            predict_all(*self._linear(fits), out)
+            return out
+        values = values if fits is None else all_scores(fits, self.test.X)[..., 0]
+        assert values is not None
+        return np.ascontiguousarray(values[:count].transpose(1, 2, 0))
 
     def _score(self, outcome: Outcome, sums: Sums, tally: Tally, replicates: range) -> None:
         fits, count = outcome.fits, len(replicates)
-        if fits is None or self.features is None:
-            add_predictions(self._predictions(outcome, count).reshape(-1, self.cells), 0, self.target, sums)
+        if fits is not None and self.rows is not None:
+            scratch = np.empty((self.cells, min(max(_SCRATCH_SIZE // self.cells, 32) | 8, count)))
+            add_linear(*self._linear(fits), self.target, sums, scratch)
         else:
-            X = columns_of(fits, self.features.T)
-            coefs = np.ascontiguousarray(fits.coefs).reshape(count * self.models, -1)
-            scratch = np.empty((min(max(_SCRATCH_SIZE // self.cells, 32), len(coefs)), self.cells))
-            features, intercepts = np.ascontiguousarray(X.T), fits.intercepts.ravel()
-            add_linear(coefs, intercepts, features, self.level, self.target, sums, scratch)
+            add_predictions(self._predictions(outcome, count), self.target, sums)
         if not np.isfinite(sums.errors).all():
-            replicate, model = np.argwhere(~np.isfinite(sums.errors))[0]
-            raise ValueError(
-                f"the fit to replicate {replicates[replicate]} at grid point {model} isn't finite"
-            )
+            model, index = np.argwhere(~np.isfinite(sums.errors))[0]
+            raise ValueError(f"the fit to replicate {replicates[index]} at grid point {model} isn't finite")
         if replicates.start < self.examples:
             kept = min(self.examples - replicates.start, count)
-            tally.examples.append(self._predictions(outcome, kept)[..., self.shown])
+            tally.examples.append(self._predictions(outcome, kept)[:, self.shown])
 
     def _decompose(self, tally: Tally) -> Terms:
         weights, count, sizes = self.weights, self.n_repeats, self._group_sizes()[:, None]
@@ -87,7 +88,7 @@ class SquaredError(Judge):
         length, along, squares = total**2 @ weights, (total * gap) @ weights, tally.squares.sum(axis=0)
         whole = estimates(count, length, along, squares)
         products = firsts.transpose(1, 0, 2) @ np.stack([total * weights, gap * weights], axis=2)
-        lengths = length - 2 * products[..., 0].T + np.einsum("gmt,gmt,t->gm", firsts, firsts, weights)
+        lengths = length - 2 * products[..., 0].T + np.square(firsts) @ weights
         with np.errstate(divide="ignore", invalid="ignore"):  # two replicates give no standard error
             others = estimates(count - sizes, lengths, along - products[..., 1].T, squares - tally.squares)
         shifts = np.where(np.isfinite(others), others - whole[:, None], np.nan)
@@ -105,7 +106,7 @@ class SquaredError(Judge):
     def by_point(self, tally: Tally) -> tuple[Terms, dict[str, Any]]:
         count, shown, test = self.n_repeats, self.shown, self.test
         mean = tally.firsts.sum(axis=0)[:, shown] / count
-        second, third, fourth = tally.powers.transpose(1, 0, 2)[..., shown] / count
+        second, third, fourth = tally.powers[:, shown].transpose(2, 0, 1) / count
         fourth = fourth - mean * (4 * third - mean * (6 * second - 3 * mean**2))
         third, second = third - mean * (3 * second - 2 * mean**2), np.maximum(second - mean**2, 0)
         mean_fit, truth = self.target.centre[:, shown] + mean, self.target.truth[shown]
@@ -126,5 +127,5 @@ class SquaredError(Judge):
         }
         if self.noise is not None:
             terms |= {"noise_variance": noise + np.zeros_like(gap), "noise_variance_se": np.zeros_like(gap)}
-        examples = np.concatenate(tally.examples) if tally.examples else None
+        examples = np.concatenate(tally.examples, axis=2).transpose(2, 0, 1) if tally.examples else None
         return terms, {"truth": truth, "mean_fit": mean_fit, "mean_fit_se": spread(second), "fits": examples}

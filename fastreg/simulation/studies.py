@@ -70,11 +70,11 @@ def bias_variance(
         plan, scenario = _plan(n_repeats, random_state, draw, threads, executor), as_scenario(scenario)
         method = as_method(model, grid, scenario)
         with Progress(plan.n_repeats, "replicates") as progress:
-            study = Study([method], scenario.n, plan, pointwise=True)
+            study = Study([method], scenario.n, plan, examples=True)
             [judge], [tally] = study.judges, study.run(plan, progress)
         terms, fields = judge.by_point(tally)
         pointwise = Pointwise(terms, method.scenario._points(judge.test, judge.shown), **fields)
-        return BiasVariance(judge.terms(tally), tally.errors, method.params, pointwise)
+        return BiasVariance(judge.terms(tally), tally.errors.T, method.params, pointwise)
 
 
 def learning_curve(
@@ -125,7 +125,7 @@ def learning_curve(
             for study in [Study([method], n, plan) for n in counts]:
                 [judge], [tally] = study.judges, study.run(plan, progress)
                 rows.append(judge.terms(tally))
-                errors.append(tally.errors)
+                errors.append(tally.errors.T)
         return LearningCurve(_joined(rows), np.hstack(errors), np.array(counts))
 
 
@@ -183,7 +183,7 @@ def compare(
             study = Study(entrants, scenario.n, plan)
             tallies = study.run(plan, progress)
         terms = _joined([judge.terms(tally) for judge, tally in zip(study.judges, tallies)])
-    errors = np.hstack([tally.errors for tally in tallies])
+    errors = np.hstack([tally.errors.T for tally in tallies])
     spread = np.array([(column[:, None] - errors).std(axis=0, ddof=1) for column in errors.T])
     difference = terms["test_error"][:, None] - terms["test_error"]
     return Comparison(terms, errors, list(methods), difference, spread / np.sqrt(plan.n_repeats))

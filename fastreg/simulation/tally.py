@@ -13,7 +13,7 @@ from fastreg.simulation.methods import Outcome
 
 Terms = dict[str, Floats]  # each term's estimates, and under "<term>_se" their standard errors
 
-_GROUPS = (20, 100)  # the fewest and the most groups of replicates, whose spread gives standard errors
+_GROUPS = (20, 64)  # the fewest and the most groups of replicates, whose spread gives standard errors
 _GROUP_SUMS = 2**22  # floats that the groups' sums may take before there are fewer groups
 
 
@@ -23,17 +23,17 @@ class Tally:
 
     replicates: range
     groups: range
-    errors: Floats  # (replicates, models)
+    errors: Floats  # (models, replicates)
     firsts: Floats  # this and the next two are described at `Sums`
     squares: Floats
     powers: Floats
     measures: dict[str, Floats]  # (2, models): the sums of each measure's deviations and of their squares
-    examples: list[Floats] = field(default_factory=list)  # the first few fits, (replicates, models, points)
+    examples: list[Floats] = field(default_factory=list)  # the first few fits, (models, points, replicates)
 
     def absorb(self, later: "Tally") -> None:
         """Add a tally of some of the same replicates, to one that starts at replicate 0."""
         replicates, groups = (slice(run.start, run.stop) for run in (later.replicates, later.groups))
-        self.errors[replicates] = later.errors
+        self.errors[:, replicates] = later.errors
         self.firsts[groups] += later.firsts
         self.squares[groups] += later.squares
         self.powers += later.powers
@@ -49,14 +49,13 @@ class Judge(ABC):
     mean. Replicates fall into consecutive groups, whose sums are kept apart.
     """
 
-    def __init__(self, test: TestSet, first: Outcome, n_repeats: int, cells: int, pointwise: bool) -> None:
-        self.test, self.n_repeats, self.cells, self.pointwise = test, n_repeats, cells, pointwise
+    def __init__(self, test: TestSet, first: Outcome, n_repeats: int, cells: int) -> None:
+        self.test, self.n_repeats, self.cells = test, n_repeats, cells
         self.centres = {name: values[0] for name, values in first.measures.items()}
         self.models, points = len(self.centres["train_error"]), len(test.mean)
         self.weights = np.full(points, 1 / points) if test.weights is None else np.array(test.weights, float)
         self.shown = np.flatnonzero(self.weights == 0) if not self.weights.all() else np.arange(points)
         self.groups = min(max(_GROUP_SUMS // (self.models * cells), _GROUPS[0]), _GROUPS[1], n_repeats)
-        self.powers = 0  # points at which higher powers are summed
         reserve(
             self.models * (2.0 * n_repeats + (self.groups + 16) * cells),
             f"{n_repeats:,} replicates of {self.models:,} models, judged at {points:,} points,",
@@ -84,23 +83,24 @@ class Judge(ABC):
         return Tally(
             replicates,
             groups,
-            np.empty((len(replicates), self.models)),
+            np.empty((self.models, len(replicates))),
             np.zeros((len(groups), self.models, self.cells)),
             np.zeros((len(groups), self.models)),
-            np.zeros((self.models, 3, self.powers)),
+            np.zeros((self.models, self.cells, 3)),
             {name: np.zeros((2, self.models)) for name in self.centres},
         )
 
     def add(self, tally: Tally, outcome: Outcome, replicates: range) -> None:
         """Add a block of the tally's replicates."""
         groups = self._group(np.arange(replicates.start, replicates.stop)) - tally.groups.start
-        errors = tally.errors[replicates.start - tally.replicates.start :][: len(replicates)]
+        errors, start = np.empty((self.models, len(replicates))), replicates.start - tally.replicates.start
         self._score(
             outcome, Sums(errors, groups, tally.firsts, tally.squares, tally.powers), tally, replicates
         )
+        tally.errors[:, start : start + len(replicates)] = errors
         for name, sums in tally.measures.items():
             deviations = outcome.measures[name] - self.centres[name]
-            sums[0] += np.einsum("rm->m", deviations)
+            sums[0] += np.ones(len(replicates)) @ deviations
             sums[1] += np.einsum("rm,rm->m", deviations, deviations)
 
     def terms(self, tally: Tally) -> Terms:
@@ -122,17 +122,16 @@ class Judge(ABC):
 
 def _describe(errors: Floats) -> Terms:
     """Give the mean and the quartiles of each model's errors, and tell whether a few of them dominate."""
-    count, parts = len(errors), []
+    count, parts = errors.shape[1], []
     below, beyond = np.divmod((count - 1) * np.array([0.25, 0.5, 0.75]), 1)
-    below, step = below.astype(np.int64), 2**20 // count + 1
-    for start in range(0, errors.shape[1], step):
-        rows = np.array(errors[:, start : start + step].T, order="C")
-        rows.sort()
+    below, step = below.astype(np.int64), 2**17 // count + 1
+    for start in range(0, len(errors), step):
+        rows = np.sort(errors[start : start + step])
         quartiles = rows[:, below] + beyond * (rows[:, below + 1] - rows[:, below])
         mean = rows.mean(axis=1)
         rows -= mean[:, None]
         scale = np.maximum(np.maximum(rows[:, -1], -rows[:, 0]), np.finfo(float).tiny)
-        np.square(np.divide(rows, scale[:, None], out=rows), out=rows)
+        np.square(np.multiply(rows, 1 / scale[:, None], out=rows), out=rows)
         second, fourth = rows.sum(axis=1), np.einsum("mr,mr->m", rows, rows)
         # second^2 / fourth counts the replicates that the variance rests on. It grows in proportion to
         # their number if the tails are light, and stays at a handful if the variance is infinite.

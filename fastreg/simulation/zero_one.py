@@ -22,8 +22,8 @@ _HALF_SAMPLES = 48
 class ZeroOne(Judge):
     """Judges classifiers."""
 
-    def __init__(self, test: TestSet, first: Outcome, n_repeats: int, pointwise: bool) -> None:
-        super().__init__(test, first, n_repeats, test.mean.size, pointwise)
+    def __init__(self, test: TestSet, first: Outcome, n_repeats: int) -> None:
+        super().__init__(test, first, n_repeats, test.mean.size)
         self.weights /= self.weights.sum()
         self.chances = np.ascontiguousarray(test.mean.T)  # (classes, points)
         self.best, self.known = self.chances.argmax(axis=0), test.noise_variance is not None

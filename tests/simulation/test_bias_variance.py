@@ -190,7 +190,12 @@ def test_a_billion_rows_need_only_their_moments(backend):
     ],
 )
 def test_rows_drawn_in_chunks_equal_rows_drawn_whole(backend, monkeypatch, scenario):
-    methods = {"ridge": fr.Ridge(), "dealt": fr.LassoCV(cv=4), "contiguous": fr.LassoCV(cv=3, shuffle=False)}
+    methods = {
+        "ridge": fr.Ridge(),
+        "dealt": fr.LassoCV(cv=4),
+        "reseeded": fr.LassoCV(cv=3, random_state=1),
+        "cubic": fr.PolynomialRegression(3, alpha=50.0),
+    }
     whole = fr.compare(methods, scenario, n_repeats=3)
     monkeypatch.setattr(engine, "_LONG_SAMPLE", 1000)
     monkeypatch.setattr("fastreg.scenarios.base._CHUNK_SIZE", 5000)
