@@ -6,14 +6,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastreg.design.data import Data
 from fastreg.design.features import Features
 from fastreg.design.limits import Floats, Indices, reserve
 from fastreg.design.rows import RowSets, flatten, pool, stack_moments
-from fastreg.kernels.columns import Matrix, Weighting, describe
+from fastreg.kernels.columns import Matrix, Weighting, describe_sparse
 from fastreg.kernels.moments import Stack
-from fastreg.kernels.runtime.threads import thread_count
+from fastreg.kernels.spreads import spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +127,7 @@ class Batch(ABC):
         if self.data is None or self.has_moments:
             weight, origin, offset, cross = self.moments
             return Statistics(weight, origin + offset, np.diagonal(cross, axis1=1, axis2=2))
-        X, y = self._describe(self.matrix), self.response
+        X, y = self._describe(self.data.X), self.response
         return Statistics(y.weight, np.hstack([X.means, y.means]), np.hstack([X.squares, y.squares]))
 
     @cached_property
@@ -135,12 +136,25 @@ class Batch(ABC):
         if self.data is None or self.has_moments or "statistics" in vars(self):
             both = self.statistics
             return Statistics(both.weight, both.means[:, self.p :], both.squares[:, self.p :])
-        return self._describe(as_matrix(self.data.y, self.slabs))
+        return self._describe(self.data.y)
 
-    def _describe(self, matrix: Matrix) -> Statistics:
-        means, squares = np.empty((2, self.tasks, matrix.p))
-        describe(matrix, self.weighting, means, squares, np.empty((thread_count(), 2, matrix.n)))
-        return Statistics(self.weighting.totals, means, squares)
+    def _describe(self, values: Any) -> Statistics:
+        X, weighting = (
+            self.matrix if sparse.issparse(values) else as_matrix(values, self.slabs),
+            self.weighting,
+        )
+        if len(X.starts):
+            means, squares = np.empty((2, self.tasks, X.p))
+            describe_sparse(X, weighting, means, squares)
+            return Statistics(weighting.totals, means, squares)
+        pieces = min(X.n * X.p // 2**17, 8 // self.tasks) or 1
+        bands, strips = (pieces, 1) if X.n >= X.p else (1, max(pieces, X.p // 4096))
+        both = np.zeros((2, self.tasks, bands, X.p))
+        spread(X, weighting, both[0], both[1], strips)
+        sums, squares = both.sum(axis=2)
+        offsets = sums / weighting.totals[:, None]
+        anchors = values[weighting.anchors + np.arange(self.tasks) // weighting.tasks_per_slab * X.n]
+        return Statistics(weighting.totals, anchors + offsets, np.maximum(squares - offsets * sums, 0))
 
     def task(self, task: int) -> "Batch":
         """Make a batch of one of the tasks."""

@@ -6,7 +6,6 @@ from fastreg.kernels.linalg import dot, fill
 from fastreg.kernels.runtime.language import (
     Ints,
     Mat,
-    OutCube,
     OutMat,
     OutVec,
     Vec,
@@ -14,6 +13,8 @@ from fastreg.kernels.runtime.language import (
     parallel_kernel,
     prange,
 )
+
+STRIP = 512
 
 
 class Matrix(NamedTuple):
@@ -67,7 +68,7 @@ class Weighting(NamedTuple):
 
 
 @kernel
-def describe_sparse(X: Matrix, j: int, tasks: Weighting, means: OutMat, squares: OutMat) -> None:
+def describe_column(X: Matrix, j: int, tasks: Weighting, means: OutMat, squares: OutMat) -> None:
     """Find a sparse column's mean and centred sum of squares in each task."""
     rows, values = X.rows[X.starts[j] : X.starts[j + 1]], X.values[X.starts[j] : X.starts[j + 1]]
     for task in range(means.shape[0]):
@@ -90,31 +91,17 @@ def describe_sparse(X: Matrix, j: int, tasks: Weighting, means: OutMat, squares:
 
 
 @kernel
-def describe_share(
-    X: Matrix, tasks: Weighting, means: OutMat, squares: OutMat, scratch: OutCube, worker: int
-) -> None:
-    """Do one worker's share of ``describe``."""
-    column, centred = scratch[worker, 0], scratch[worker, 1]
-    for j in range(X.p * worker // scratch.shape[0], X.p * (worker + 1) // scratch.shape[0]):
-        if X.starts.shape[0]:
-            describe_sparse(X, j, tasks, means, squares)
-            continue
-        for task in range(means.shape[0]):
-            if task % tasks.tasks_per_slab == 0:
-                load_column(X, task // tasks.tasks_per_slab, j, column)
-            weights = tasks.weights[task]
-            means[task, j] = centre(column, weights, tasks.totals[task], tasks.anchors[task], centred)
-            total = 0.0
-            for i in range(X.n):
-                total += weights[i] * centred[i] * centred[i]
-            squares[task, j] = total
+def describe_strip(X: Matrix, start: int, tasks: Weighting, means: OutMat, squares: OutMat) -> None:
+    """Do the columns from ``start`` on that make one task of ``describe_sparse``."""
+    for j in range(start, min(start + STRIP, X.p)):
+        describe_column(X, j, tasks, means, squares)
 
 
 @parallel_kernel
-def describe(X: Matrix, tasks: Weighting, means: OutMat, squares: OutMat, scratch: OutCube) -> None:
-    """Find each task's weighted column means and centred sums of squares. ``scratch`` is (workers, 2, n)."""
-    for worker in prange(scratch.shape[0]):
-        describe_share(X, tasks, means, squares, scratch, worker)
+def describe_sparse(X: Matrix, tasks: Weighting, means: OutMat, squares: OutMat) -> None:
+    """Find each task's weighted column means and centred sums of squares."""
+    for strip in prange((X.p + STRIP - 1) // STRIP):
+        describe_strip(X, strip * STRIP, tasks, means, squares)
 
 
 @kernel

@@ -278,11 +278,12 @@ def solve_lane(X: Columns, lanes: Lanes, effort: Effort, lane: int) -> None:
     sample = Sample(
         lanes.weights[task], lanes.totals[task], lanes.responses[task], residuals[0], residuals[1]
     )
+    values = X.values
+    if len(X.rows):
+        values = lanes.values[lane]
+    own = Columns(values, lanes.rows[lane], lanes.lists[3 * lane + 1], X.n)
     while spent < effort.budget and not 0.0 <= effort.gaps[lane] <= tolerance:
         m = load_working_set(X, lanes, lane, screen, effort.positive)
-        own = Columns(
-            lanes.values[lane] if len(X.rows) else X.values, lanes.rows[lane], lanes.lists[3 * lane + 1], X.n
-        )
         q = Quadratic(
             work, work[TARGET, :m], work[NORMS, :m], work[L1], work[L2], lanes.energies[task], effort.positive
         )

@@ -96,7 +96,7 @@ def _numba() -> Any:
 
 def _extension(module: str) -> Any:
     try:
-        return import_module(f"fastreg.kernels.compiled.{module}_{_instruction_set()}")
+        return import_module(f"fastreg.kernels.compiled.{module}_{instruction_set()}")
     except ModuleNotFoundError as error:
         raise ImportError(
             "fastreg was installed without its Cython backend, which needs a C compiler at install time. "
@@ -105,7 +105,8 @@ def _extension(module: str) -> Any:
 
 
 @cache
-def _instruction_set() -> str:
+def instruction_set() -> str:
+    """Name the build of the Cython kernels that suits this CPU."""
     simd = np.show_config(mode="dicts")["SIMD Extensions"]
     features = {*simd.get("baseline", ()), *simd.get("found", ())}
     return "avx2" if "X86_V3" in features or {"AVX2", "FMA3"} <= features else "baseline"
