@@ -137,14 +137,8 @@ def split(batch: Batch, splitting: Splitting) -> Iterator[Split]:
 
 
 def _dealt_splits(batch: Batch, data: Data, splitting: Splitting) -> Iterator[Split]:
-    alike = data.groups is None and data.classes is None and np.ptp(batch.counts) == 0
     for repeat in range(splitting.n_repeats):
-        found = [
-            fold_labels(data, batch.rows(t)[0], splitting, repeat) for t in range(1 if alike else batch.tasks)
-        ]
-        labels, k = [own for own, _ in found] * (batch.tasks if alike else 1), found[0][1]
-        if any(folds != k for _, folds in found):
-            raise ValueError("leave-one-out needs samples of one size")
+        labels, k = _task_labels(batch, data, splitting, repeat)
         piece = _piece(batch)
         if 1 < k <= piece:
             parts = partition(batch, labels, k)
@@ -157,6 +151,17 @@ def _dealt_splits(batch: Batch, data: Data, splitting: Splitting) -> Iterator[Sp
             parts, held = partition(batch, shifted, size + 1), np.eye(size, size + 1)
             batch.parts = batch.parts or parts
             yield Split(Union(parts, 1 - held), Union(parts, held))
+
+
+def _task_labels(batch: Batch, data: Data, splitting: Splitting, repeat: int) -> tuple[list[Indices], int]:
+    """Give ``fold_labels`` for each task. Without groups or classes, they depend on its size alone."""
+    plain = data.groups is None and data.classes is None
+    keys = batch.counts.tolist() if plain else list(range(batch.tasks))
+    examples = {key: task for task, key in enumerate(keys)}
+    found = {key: fold_labels(data, batch.rows(task)[0], splitting, repeat) for key, task in examples.items()}
+    if len({k for _, k in found.values()}) > 1:
+        raise ValueError("leave-one-out needs samples of one size")
+    return [found[key][0] for key in keys], found[keys[0]][1]
 
 
 def _given_splits(batch: Batch, splits: list[list[tuple[Indices, Indices]]]) -> Iterator[Split]:

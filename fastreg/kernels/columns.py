@@ -84,10 +84,11 @@ def describe_column(X: Matrix, j: int, tasks: Weighting, means: OutMat, squares:
         for i in range(rows.shape[0]):
             offset += weights[rows[i]] * (values[i] - origin)
         mean = origin + offset / tasks.totals[task]
-        total = zeros * mean * mean
+        total, drift = zeros * mean * mean, -zeros * mean  # the drift undoes the rounding of the mean
         for i in range(rows.shape[0]):
+            drift += weights[rows[i]] * (values[i] - mean)
             total += weights[rows[i]] * (values[i] - mean) * (values[i] - mean)
-        means[task, j], squares[task, j] = mean, total
+        means[task, j], squares[task, j] = mean, max(total - drift * drift / tasks.totals[task], 0.0)
 
 
 @kernel

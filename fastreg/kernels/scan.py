@@ -15,6 +15,8 @@ from fastreg.kernels.runtime.language import (
     Array,
     Ints,
     Mat,
+    OutIntMat,
+    OutInts,
     OutMat,
     OutVec,
     Vec,
@@ -211,3 +213,31 @@ def scan_columns(
     """
     for worker in prange(len(scratch)):
         scan_share(X, values, scan, scores, violations, scratch, worker)
+
+
+@kernel
+def choose_columns(scores: Mat, floor: float, counts: OutInts, chosen: OutIntMat) -> None:
+    """List each task's best columns among those that score above ``floor``.
+
+    ``counts`` comes in as the most to take, and leaves as the number taken.
+    """
+    for task in range(len(scores)):
+        own, heap, room, size, bar = scores[task], chosen[task], counts[task], 0, floor
+        for j in range(len(own) if room else 0):
+            if not own[j] > bar:
+                continue
+            place = size if size < room else 0  # the heap has its worst column on top
+            while place > 0 and own[heap[(place - 1) // 2]] > own[j]:
+                heap[place] = heap[(place - 1) // 2]
+                place = (place - 1) // 2
+            while size == room and 2 * place + 1 < size:
+                child = 2 * place + 1
+                child += child + 1 < size and own[heap[child + 1]] < own[heap[child]]
+                if own[heap[child]] >= own[j]:
+                    break
+                heap[place] = heap[child]
+                place = child
+            heap[place], size = j, min(size + 1, room)
+            if size == room:
+                bar = own[heap[0]]
+        counts[task] = size

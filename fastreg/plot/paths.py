@@ -17,13 +17,12 @@ _DRAWN = 500
 def draw_coefficients(
     coefs: Floats, names: list[str], alphas: Floats | None, sizes: Indices | None, ax: "Axes | None"
 ) -> "Axes":
-    """Draw the largest coefficients against the penalty or the size, with the simplest model on the left."""
+    """Draw the largest coefficients against the penalty or the size."""
     ax, curves = axes(ax), coefs.reshape(len(coefs), -1)
     if coefs.ndim == 3:
         names = [f"{name} (output {output})" for output in range(coefs.shape[1]) for name in names]
     if alphas is not None:
         x = grid_axis(ax, "alpha", alphas.tolist())
-        ax.invert_xaxis()
     else:
         x = grid_axis(ax, "size", list(range(len(coefs))) if sizes is None else sizes.tolist())
     reach = np.abs(curves).max(axis=0)

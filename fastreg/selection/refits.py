@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from fastreg.design.batch import Batch, RowBatch
+from fastreg.design.cluster import is_lazy
 from fastreg.design.data import Response, check_response
 from fastreg.design.features import Features
 from fastreg.design.folds import Splitting, split
@@ -42,6 +43,8 @@ class Table:
             raise ValueError(
                 f"{type(model).__name__} needs the rows, and Moments don't hold them: pass X and y"
             )
+        if is_lazy(X):
+            raise ValueError(f"{type(model).__name__} needs the rows in memory: compute the Dask input first")
         X = X.tocsr() if sparse.issparse(X) else X
         n = X.shape[0] if hasattr(X, "shape") else len(X)
         response: Response = "classes" if is_classifier(model) else "numbers"

@@ -48,9 +48,10 @@ def prange(count: int) -> range:
 class Kernel(Generic[P, R]):
     """A kernel source. Calling it runs the compiled form of the backend in use."""
 
-    def __init__(self, source: Callable[P, R], parallel: bool) -> None:
+    def __init__(self, source: Callable[P, R], parallel: bool, inline: bool = False) -> None:
         self.source = source
         self.parallel = parallel
+        self.inline = inline
         self.compiled: dict[tuple[str, bool], Callable[..., Any]] = {}
         update_wrapper(self, source)
 
@@ -61,6 +62,11 @@ class Kernel(Generic[P, R]):
 def kernel(source: Callable[P, R]) -> Kernel[P, R]:
     """Declare a serial kernel, which Python and other kernels may call."""
     return Kernel(source, parallel=False)
+
+
+def inline_kernel(source: Callable[P, R]) -> Kernel[P, R]:
+    """Declare a serial kernel to compile into its callers: a call would copy every field of a record."""
+    return Kernel(source, parallel=False, inline=True)
 
 
 def parallel_kernel(source: Callable[P, None]) -> Kernel[P, None]:

@@ -58,9 +58,9 @@ def run(kernel: "Kernel[..., Any]", args: tuple[Any, ...]) -> Any:
         return function(count, *args)
 
 
-def compiled(kernel: "Kernel[..., Any]") -> Callable[..., Any]:
+def compiled(kernel: "Kernel[..., Any]", forked: bool = False) -> Callable[..., Any]:
     """Load or compile ``kernel`` for the backend in use. A driver's first argument is its thread count."""
-    key = name, forked = backend(), threads.forked()
+    key = name, forked = backend(), forked or threads.forked()
     if key not in kernel.compiled:
         if name == "numba":
             kernel.compiled[key] = _numba().entry_point(kernel, serial=forked)

@@ -86,7 +86,9 @@ class _Callee:
     @cached_property
     def _numba_type_(self) -> Any:
         # Kernels allocate nothing, so they can do without reference counts, which are atomic and slow.
-        self.dispatcher = _compile(self.kernel, "callee", no_cpython_wrapper=True, _nrt=False)
+        self.dispatcher = _compile(
+            self.kernel, "callee", no_cpython_wrapper=True, _nrt=False, forceinline=self.kernel.inline
+        )
         return types.Dispatcher(self.dispatcher)
 
 

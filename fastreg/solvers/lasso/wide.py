@@ -5,12 +5,14 @@ X then proves them optimal, or finds the violators, and forecasts which columns 
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from fastreg.design.limits import Floats, Indices, reserve
 from fastreg.kernels.columns import Weighting
 from fastreg.kernels.lasso import AGAIN, L1, L2, ONWARD, Quadratics, follow_paths
+from fastreg.kernels.scan import choose_columns
 from fastreg.kernels.working_set import WorkingSets, find_residuals, gather, grow_grams
 from fastreg.progress import Progress
 from fastreg.solvers.lasso.gram import empty_sets, empty_solutions, padded
@@ -82,7 +84,9 @@ class _Rounds:
         matters[wanted] = True
         horizon, free = self._horizon_after(0), np.flatnonzero(self.l1[0] == 0)
         scores = problem.pulls[self.tasks] / (problem.options.l1_ratio * self.alphas[:, horizon - 1, None])
-        self._add([np.concatenate([free, _choose(own, 0)]) for own in scores])
+        if len(free):
+            self._add(np.full(count, len(free)), np.tile(free, count))
+        self._add(*self._choose(scores, True))
         with Progress(models, "lasso") as progress:
             while (spans[:, 0] < ends).any():
                 spans[:, 1] = np.minimum(ends, horizon)
@@ -94,8 +98,7 @@ class _Rounds:
                 ends = np.where(~again & (self.states.orders[:, 0] > self.rules.max_size), spans[:, 1], ends)
                 spans[:, 0] = np.where(again, wrong.argmax(axis=1), spans[:, 1])
                 spans[:, 2] = np.where(again, AGAIN, ONWARD)
-                going = zip(spans[:, 0] < ends, scores, self.sizes.tolist())
-                self._add([_choose(own, size) if more else free[:0] for more, own, size in going])
+                self._add(*self._choose(scores, spans[:, 0] < ends))
                 progress.advance(following - horizon)
                 horizon = following
         self.out.gaps[np.arange(models) >= ends[:, None]] = np.nan
@@ -135,17 +138,23 @@ class _Rounds:
                 new[tuple(map(slice, old.shape))] = old
         self.sets, self.states, self.out = sets, states, out
 
-    def _add(self, additions: list[Indices]) -> None:
-        """Put more columns in each task's working set."""
-        counts = np.array([len(new) for new in additions])
+    def _choose(self, scores: Floats, going: Any) -> tuple[Indices, Indices]:
+        """Pick the best columns for the tasks that go on, at most doubling a working set. Count them too."""
+        counts = (64 + self.sizes) * going
+        chosen = np.empty((len(counts), counts.max()), np.int64)
+        choose_columns(scores, _NEAR, counts, chosen)
+        return counts, chosen[np.arange(chosen.shape[1]) < counts[:, None]]
+
+    def _add(self, counts: Indices, new: Indices) -> None:
+        """Put so many more columns, listed task by task, in each working set."""
         self.sizes += counts
         largest = int(self.sizes.max())
         if largest > LARGEST_GRAM:
             raise TooManyColumns
         if largest > self.sets.columns.shape[1]:
             self._allocate(min(2 * largest, self.X.p, LARGEST_GRAM))
-        tasks, new = np.repeat(np.arange(len(counts)), counts), np.concatenate(additions)
         if len(new):
+            tasks = np.repeat(np.arange(len(counts)), counts)
             places = np.arange(len(new)) + (self.sizes - counts.cumsum())[tasks]
             self.sets.columns[tasks, places], self.inverses[tasks, new] = new, 0.0
             self.sets.vectors[tasks, L1, places] = self.l1[tasks, new]
@@ -173,11 +182,3 @@ class _Rounds:
             refits = out.refits[task][:, used] + 0 * out.refits[task, :, :1]  # a failed refit stays NaN
         facts = out.gaps[task], out.rounds[task], out.rss[task], refits
         return Solved(out.coefs[task][:, used], sets.columns[task, used], sets.means[task, used], *facts)
-
-
-def _choose(scores: Floats, size: int) -> Indices:
-    """Pick the best-scoring columns to add to a working set of some size."""
-    chosen, budget = np.flatnonzero(scores > _NEAR), 64 + size
-    if len(chosen) > budget:
-        chosen = np.sort(chosen[np.argpartition(-scores[chosen], budget)[:budget]])
-    return chosen
