@@ -13,12 +13,12 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from fastreg.design.batch import Batch, RowBatch
-from fastreg.design.cluster import is_lazy
 from fastreg.design.data import Response, check_response
 from fastreg.design.features import Features
 from fastreg.design.folds import Splitting, split
 from fastreg.design.limits import Floats, Indices
 from fastreg.design.moments import Moments
+from fastreg.design.partitions import is_lazy
 from fastreg.progress import Progress
 from fastreg.selection.rules import FoldErrors
 from fastreg.selection.scoring import negated_score, scorer
