@@ -3,7 +3,7 @@
 After Hastie, Tibshirani and Tibshirani (2020): five coefficients of 1 come first, neighbouring columns have
 correlation 0.35, and each method is tuned on a validation set as large as the training set.
 
-With p = 10 the subsets are exhaustive. With p = 100 they are HEURISTIC: found by swaps, and not proven best.
+With p = 10 the subsets are exhaustive. With p = 100 they are heuristic: found by swaps, with no proof.
 """
 
 import matplotlib.pyplot as plt
@@ -12,7 +12,7 @@ import numpy as np
 import fastreg as fr
 
 snrs = np.geomspace(0.05, 6, 10)
-settings = [(100, 10, "exhaustive", 50, 200), (500, 100, "swap", 100, 10)]
+settings = [(100, 10, "exhaustive", 50, 200), (500, 100, "swap", 100, 25)]
 figure, panels = plt.subplots(2, 2, figsize=(11, 7), layout="constrained", sharex=True)
 for (top, bottom), (n, p, search, penalties, n_repeats) in zip(panels.T, settings):
     sizes = {"size": range(min(p, 50) + 1)}
