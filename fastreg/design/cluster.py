@@ -20,11 +20,9 @@ from fastreg.design.chunks import (
 from fastreg.design.data import Data, Response, require_finite
 from fastreg.design.features import Coding, Features
 from fastreg.design.limits import Floats, Indices, reserve
-from fastreg.design.partitions import Partitions, is_lazy, map_rows
+from fastreg.design.partitions import Partitions
 from fastreg.design.rows import merge, pool, writable
 from fastreg.kernels.moments import Stack
-
-__all__ = ["ClusterBatch", "is_lazy", "map_rows"]
 
 Classes = tuple[NDArray[Any], Floats]  # the sorted labels, and the total weight of each
 

@@ -17,10 +17,11 @@ from fastreg.design.chunks import (
     require_filled,
     unpack,
 )
-from fastreg.design.cluster import ClusterBatch, is_lazy
+from fastreg.design.cluster import ClusterBatch
 from fastreg.design.data import Response, check_data
 from fastreg.design.features import UNPENALISED, Coding, Features
 from fastreg.design.limits import Floats, Indices, check_count, check_seed
+from fastreg.design.partitions import is_lazy
 from fastreg.design.rows import merge, pool, writable
 from fastreg.display import Result, table
 from fastreg.kernels.moments import Stack
