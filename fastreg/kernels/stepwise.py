@@ -21,6 +21,7 @@ from fastreg.kernels.subset_roots import (
     OutFlagCube,
     OutFlagMat,
     Roots,
+    copy_flags,
     measure,
     residual_squares,
 )
@@ -202,13 +203,11 @@ def decide(t: Tableau, plan: Plan, starts: Ints, out: Models, state: OutInts, wo
     elif plan.method != REFIT and size > plan.first + model:
         t.member[cheapest_removal(t, plan.forced, size, out.coefs[task, model])] = 0
     elif rss < known * (1.0 - _GAIN / 2) - t.noise[p]:
-        for group in range(t.member.shape[0]):
-            members[group] = t.member[group]
+        copy_flags(t.member, members)
         solve(t, out.coefs[task, model])
         out.rss[task, model], out.ranks[task, model], state[QUIET] = rss, t.rank[0], 0
     elif plan.method == SWAP and not state[QUIET] and rss > known * (1.0 + _GAIN) + t.noise[p]:
-        for group in range(t.member.shape[0]):  # forward selection did better, so exchange from there
-            t.member[group] = members[group]
+        copy_flags(members, t.member)  # forward selection did better, so exchange from there
         state[QUIET] = 1
     elif plan.method == SWAP and start_exchange(t, plan.forced, size, state):
         state[QUIET] += 1
@@ -218,8 +217,7 @@ def decide(t: Tableau, plan: Plan, starts: Ints, out: Models, state: OutInts, wo
         if model < 0 or model == out.rss.shape[1]:
             state[TASK], state[BEGUN] = task + work.states.shape[0], 0
         elif plan.method == REFIT:
-            for group in range(t.member.shape[0]):
-                t.member[group] = out.members[task, model, group]
+            copy_flags(out.members[task, model], t.member)
 
 
 @kernel

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from fastreg.kernels.runtime.language import Ints, OutInts, OutMat, OutVec, Vec, kernel
-from fastreg.kernels.subset_roots import TIE, Flags, OutFlagCube, OutFlagMat
+from fastreg.kernels.subset_roots import TIE, FlagMat, Flags, OutFlagCube, OutFlagMat, copy_flags
 
 FREE, FIXED, DROPPED = 0, 1, 2
 
@@ -54,12 +54,12 @@ def set_limits(book: Book) -> None:
 
 
 @kernel
-def holds(book: Book, slot: int, member: Flags) -> bool:
-    """Tell whether a subset is in the book."""
-    for place in range(book.rss.shape[1]):
-        if book.rss[slot, place] == math.inf:
+def holds(scores: Vec, members: FlagMat, member: Flags) -> bool:
+    """Tell whether a subset is among those of one slot, whose RSS are ``scores``."""
+    for place in range(scores.shape[0]):
+        if scores[place] == math.inf:
             break
-        held, differences = book.members[slot, place], 0
+        held, differences = members[place], 0
         for group in range(member.shape[0]):
             differences += held[group] != member[group]
         if not differences:
@@ -68,24 +68,22 @@ def holds(book: Book, slot: int, member: Flags) -> bool:
 
 
 @kernel
-def insert(book: Book, slot: int, member: Flags, rss: float) -> bool:
-    """File a subset if it is among the best of its slot, behind any that it ties with."""
-    place = book.rss.shape[1] - 1
-    if not rss < book.rss[slot, place] * (1.0 - TIE) or holds(book, slot, member):
+def insert(scores: OutVec, members: OutFlagMat, member: Flags, rss: float) -> bool:
+    """File a subset in a slot if it is among the best, behind any that it ties with."""
+    place = scores.shape[0] - 1
+    if not rss < scores[place] * (1.0 - TIE) or holds(scores, members, member):
         return False
-    while place and rss < book.rss[slot, place - 1] * (1.0 - TIE):
-        book.rss[slot, place] = book.rss[slot, place - 1]
-        for group in range(member.shape[0]):
-            book.members[slot, place, group] = book.members[slot, place - 1, group]
+    while place and rss < scores[place - 1] * (1.0 - TIE):
+        scores[place] = scores[place - 1]
+        copy_flags(members[place - 1], members[place])
         place -= 1
-    book.rss[slot, place] = rss
-    for group in range(member.shape[0]):
-        book.members[slot, place, group] = member[group]
+    scores[place] = rss
+    copy_flags(member, members[place])
     return True
 
 
 @kernel
 def offer(book: Book, slot: int, member: Flags, rss: float) -> None:
     """File a subset that the search has met, if it is of interest."""
-    if rss < book.entry[slot] and insert(book, slot, member, rss):
+    if rss < book.entry[slot] and insert(book.rss[slot], book.members[slot], member, rss):
         set_limits(book)

@@ -44,6 +44,13 @@ class Roots(NamedTuple):
 
 
 @kernel
+def copy_flags(flags: Flags, out: OutFlags) -> None:
+    """Copy a flag for each group."""
+    for group in range(flags.shape[0]):
+        out[group] = flags[group]
+
+
+@kernel
 def factor_task(products: Mat, scales: Vec, root: OutMat, inverse: OutMat) -> float:
     """Take a Cholesky root of the scaled products, and ``invert`` it. Infinity means that there is none."""
     p = root.shape[0] - 1

@@ -34,7 +34,7 @@ SPILLED, NODES, WORK, TALLIES = 0, 1, 2, 16  # a lane's counters, and their room
 
 
 class Books(NamedTuple):
-    """A book for each task, or for each lane."""
+    """The subsets of each task's ``Book``."""
 
     rss: OutCube
     members: OutFlagStack
@@ -86,9 +86,9 @@ class Lanes(NamedTuple):
 class Chains(NamedTuple):
     """The arrays of each worker's ``Chain``."""
 
-    levels: OutStack  # (workers, 3, levels, width)
+    rows: OutStack
     totals: OutMat
-    counters: OutIntCube  # (workers, 2, levels)
+    steps: OutIntCube
     memory: OutStack
     tags: OutIntCube
 
@@ -104,34 +104,6 @@ class Scratch(NamedTuple):
 
 
 @kernel
-def chain_of(chains: Chains, matrix: OutMat, w: int) -> Chain:
-    """Give a worker's chain."""
-    levels, counters = chains.levels[w], chains.counters[w]
-    return Chain(
-        matrix, levels[0], levels[1], levels[2], chains.totals[w], counters[0], counters[1], chains.memory[w],
-        chains.tags[w],
-    )  # fmt: skip
-
-
-@kernel
-def book_of(books: Books, index: int, goals: Goals, task: int, limits: OutMat) -> Book:
-    """Give one of ``books``, with a task's goal."""
-    return Book(
-        books.rss[index], books.members[index], limits[0], limits[1], goals.scales[task], goals.shifts[task],
-        goals.weights, goals.floors[task], goals.single,
-    )  # fmt: skip
-
-
-@kernel
-def merge(source: Books, index: int, books: Books, task: int, goals: Goals, limits: OutMat) -> None:
-    """Insert every subset of one book of ``source`` in a task's."""
-    book = book_of(books, task, goals, task, limits)
-    for slot in range(book.rss.shape[0]):
-        for place in range(book.rss.shape[1]):
-            insert(book, slot, source.members[index, slot, place], source.rss[index, slot, place])
-
-
-@kernel
 def search_share(
     roots: Roots, matrices: Matrices, goals: Goals, todo: Round, lanes: Lanes,
     drops: Chains, fixes: Chains, scratch: Scratch, w: int,
@@ -144,15 +116,20 @@ def search_share(
         entry, tally = todo.heads[lane], lanes.tallies[lane]
         task = todo.tasks[entry]
         root, noise = roots.rows[task], roots.noise[task]
-        book = book_of(Books(lanes.rss, lanes.members), lane, goals, task, floats)
+        book = Book(
+            lanes.rss[lane], lanes.members[lane], floats[0], floats[1], goals.scales[task],
+            goals.shifts[task], goals.weights, goals.floors[task], goals.single,
+        )  # fmt: skip
         spill = Spill(lanes.status[lane], lanes.lows[lane], lanes.bounds[lane], tally)
         set_limits(book)
         while entry < todo.stops[lane] and tally[WORK] < todo.budget and not tally[SPILLED]:
             status, low, budget = todo.status[entry], todo.lows[entry], todo.budget - tally[WORK]
             if matrices.margins[task] < 1.0:
                 sweeps = Sweeps(
-                    chain_of(drops, matrices.inverses[task], w),
-                    chain_of(fixes, matrices.grams[task], w),
+                    Chain(matrices.inverses[task], drops.rows[w], drops.totals[w], drops.steps[w],
+                          drops.memory[w], drops.tags[w]),
+                    Chain(matrices.grams[task], fixes.rows[w], fixes.totals[w], fixes.steps[w],
+                          fixes.memory[w], fixes.tags[w]),
                     ints[0], ints[1], floats[2], member, ints[2], scratch.work[w], root, noise,
                     matrices.margins[task],
                 )  # fmt: skip
@@ -179,7 +156,10 @@ def search_lanes(
 
 
 @kernel
-def merge_books(source: Books, tasks: Ints, books: Books, goals: Goals, limits: OutMat) -> None:
-    """Merge each book of ``source``, in order, into that of its task."""
-    for index in range(tasks.shape[0]):
-        merge(source, index, books, tasks[index], goals, limits)
+def merge_books(lanes: Lanes, tasks: Ints, books: Books) -> None:
+    """Merge each lane's book, in order, into that of its task."""
+    for lane in range(tasks.shape[0]):
+        for slot in range(books.rss.shape[1]):
+            scores, members = books.rss[tasks[lane], slot], books.members[tasks[lane], slot]
+            for place in range(scores.shape[0]):
+                insert(scores, members, lanes.members[lane, slot, place], lanes.rss[lane, slot, place])

@@ -13,11 +13,24 @@ import math
 from typing import NamedTuple
 
 from fastreg.kernels.linalg import fill
-from fastreg.kernels.runtime.language import Mat, OutCube, OutIntMat, OutInts, OutMat, OutVec, Vec, kernel
+from fastreg.kernels.runtime.language import (
+    Mat,
+    OutCube,
+    OutIntMat,
+    OutInts,
+    OutMat,
+    OutVec,
+    Vec,
+    inline_kernel,
+    kernel,
+)
 from fastreg.kernels.subset_book import DROPPED, FIXED, FREE, Book, Spill, holds, offer
 from fastreg.kernels.subset_roots import Flags, OutFlags, residual_squares
 
-_STAMP = 2**20  # more than the columns of any matrix
+DIAGONAL, SIDE, FACTOR = 0, 1, 2
+PIVOT, STAMP = 0, 1
+_STRIDE = 2**20  # between stamps: more than the columns of any matrix
+_PASSES = 6  # over a row, that go with each elimination
 
 
 class Chain(NamedTuple):
@@ -28,12 +41,9 @@ class Chain(NamedTuple):
     """
 
     matrix: OutMat  # (p + 1, width), with the right-hand side last; never changed
-    diagonals: OutMat  # (levels, width)
-    sides: OutMat
-    factors: OutMat  # the Cholesky factor's column of each step
+    rows: OutCube  # (levels, 3, width): DIAGONAL, SIDE, and FACTOR, the Cholesky column of the next step
     totals: OutVec  # (levels,), the sum of side^2 / diagonal over the pivots so far
-    pivots: OutInts
-    stamps: OutInts  # (levels,), changed whenever a level is rewritten
+    steps: OutIntMat  # (2, levels): the next PIVOT, and a STAMP that changes whenever a level is rewritten
     memory: OutCube  # (a power of two, levels, width)
     tags: OutIntMat  # the stamp plus the column of each entry of `memory`
 
@@ -58,28 +68,28 @@ class Sweeps(NamedTuple):
 def restart(chain: Chain) -> None:
     """Go back to the whole matrix."""
     p = chain.matrix.shape[0] - 1
-    fill(chain.diagonals[0], math.nan)
+    fill(chain.rows[0, DIAGONAL], math.nan)
     for j in range(p):
-        chain.diagonals[0, j], chain.sides[0, j] = chain.matrix[j, j], chain.matrix[p, j]
+        chain.rows[0, DIAGONAL, j], chain.rows[0, SIDE, j] = chain.matrix[j, j], chain.matrix[p, j]
     chain.totals[0] = 0.0
 
 
-@kernel
-def eliminate(chain: Chain, level: int, j: int) -> None:
-    """Make the next level by pivoting on column j."""
+@inline_kernel
+def eliminate(chain: Chain, level: int, j: int) -> int:
+    """Make the next level by pivoting on column j, and return the work in passes over a row."""
     width, slot = chain.matrix.shape[1], j & (chain.memory.shape[0] - 1)
     memory, tags, known = chain.memory[slot], chain.tags[slot], level
-    while known and tags[known] != chain.stamps[known] + j:
+    while known and tags[known] != chain.steps[STAMP, known] + j:
         known -= 1
     column = memory[known] if known else chain.matrix[j]
     for t in range(known, level):
-        factor, out = chain.factors[t], memory[t + 1]
+        factor, out = chain.rows[t, FACTOR], memory[t + 1]
         share = factor[j]
         for i in range(width):
             out[i] = column[i] - share * factor[i]
-        column, tags[t + 1] = out, chain.stamps[t + 1] + j
-    diagonal, side, factor = chain.diagonals[level], chain.sides[level], chain.factors[level]
-    next_diagonal, next_side = chain.diagonals[level + 1], chain.sides[level + 1]
+        column, tags[t + 1] = out, chain.steps[STAMP, t + 1] + j
+    diagonal, side, factor = chain.rows[level, DIAGONAL], chain.rows[level, SIDE], chain.rows[level, FACTOR]
+    next_diagonal, next_side = chain.rows[level + 1, DIAGONAL], chain.rows[level + 1, SIDE]
     scale = 1.0 / math.sqrt(diagonal[j])
     share = side[j] * scale
     for i in range(width):
@@ -89,11 +99,12 @@ def eliminate(chain: Chain, level: int, j: int) -> None:
         next_side[i] = side[i] - entry * share
     next_diagonal[j] = math.nan
     chain.totals[level + 1] = chain.totals[level] + share * share
-    chain.pivots[level] = j
-    chain.stamps[level + 1] += _STAMP
+    chain.steps[PIVOT, level] = j
+    chain.steps[STAMP, level + 1] += _STRIDE
+    return level - known + _PASSES
 
 
-@kernel
+@inline_kernel
 def count_below(diagonal: Vec, side: Vec, limit: float) -> int:
     """Count the columns in play whose ``side^2 / diagonal`` is below ``limit``."""
     count = 0
@@ -102,7 +113,7 @@ def count_below(diagonal: Vec, side: Vec, limit: float) -> int:
     return count
 
 
-@kernel
+@inline_kernel
 def choose_branch(diagonal: Vec, side: Vec, gap: float, keys: OutVec) -> int:
     """Pick the free column with the largest cost times the square root of its variance inflation.
 
@@ -119,43 +130,49 @@ def choose_branch(diagonal: Vec, side: Vec, gap: float, keys: OutVec) -> int:
 
 
 @kernel
-def verify(s: Sweeps, book: Book, fixed: int, extra: int) -> None:
-    """Refit the fixed columns, with ``extra`` unless it is -1, and offer them to the book."""
+def verify(s: Sweeps, book: Book, fixed: int, extra: int) -> int:
+    """Refit the fixed columns, with ``extra`` unless it is -1, and offer them. Return the passes."""
     p, size = s.member.shape[0], 0
     for j in range(p):
         s.member[j] = j == extra
     for level in range(fixed):
-        s.member[s.fixes.pivots[level]] = 1
+        s.member[s.fixes.steps[PIVOT, level]] = 1
     for j in range(p):
         s.columns[size] = j
         size += s.member[j]
     s.columns[size] = p
-    if not holds(book, size, s.member):
-        offer(book, size, s.member, residual_squares(s.root, s.columns[: size + 1], s.noise, s.work))
+    if holds(book.rss[size], book.members[size], s.member):
+        return _PASSES
+    offer(book, size, s.member, residual_squares(s.root, s.columns[: size + 1], s.noise, s.work))
+    return _PASSES + size * size
 
 
-@kernel
-def settle(s: Sweeps, book: Book, fixed: int, total: float) -> None:
-    """Screen the fixed columns alone, and with each other column."""
+@inline_kernel
+def settle(s: Sweeps, book: Book, fixed: int, total: float) -> int:
+    """Screen the fixed columns alone, and with each other column. Return the passes that refits took."""
     p, rss = s.member.shape[0], total - s.fixes.totals[fixed] - s.margin
-    diagonal, side = s.fixes.diagonals[fixed], s.fixes.sides[fixed]
-    if rss < book.entry[fixed]:
-        verify(s, book, fixed, -1)
+    diagonal, side = s.fixes.rows[fixed, DIAGONAL], s.fixes.rows[fixed, SIDE]
+    passes = verify(s, book, fixed, -1) if rss < book.entry[fixed] else 0
     if count_below(diagonal, side, rss - book.entry[fixed + 1]) < p - fixed:
         for j in range(p):
             if side[j] * side[j] >= (rss - book.entry[fixed + 1]) * diagonal[j]:
-                verify(s, book, fixed, j)
+                passes += verify(s, book, fixed, j)
+    return passes
 
 
 @kernel
 def leave_open(s: Sweeps, first: int, last: int, full: float, spill: Spill) -> None:
     """Write out what remains of the nodes from depth ``first`` to ``last``."""
     for depth in range(first, last + 1):
-        status, diagonal, side = spill.status[depth - first], s.drops.diagonals[depth], s.drops.sides[depth]
+        status, diagonal, side = (
+            spill.status[depth - first],
+            s.drops.rows[depth, DIAGONAL],
+            s.drops.rows[depth, SIDE],
+        )
         for j in range(status.shape[0]):
             status[j] = FREE if side[j] * side[j] < math.inf * diagonal[j] else FIXED
         for level in range(depth):
-            status[s.drops.pivots[level]] = DROPPED
+            status[s.drops.steps[PIVOT, level]] = DROPPED
         spill.lows[depth - first] = s.lows[depth]
         spill.bounds[depth - first] = full + s.drops.totals[depth] * (1.0 - s.margin)
     spill.count[0] = last + 1 - first
@@ -164,7 +181,7 @@ def leave_open(s: Sweeps, first: int, last: int, full: float, spill: Spill) -> N
 @kernel
 def sweep_subtree(s: Sweeps, book: Book, status: Flags, low: int, budget: int, spill: Spill) -> int:
     """Search a subtree until it is closed or about ``budget`` work is done, and return the work."""
-    drops, fixes, p, depth = s.drops, s.fixes, status.shape[0], 0
+    drops, fixes, p, depth, setup = s.drops, s.fixes, status.shape[0], 0, 0
     full, total = s.root[p, p] * s.root[p, p], 0.0
     for i in range(p + 1):
         total += s.root[i, p] * s.root[i, p]
@@ -172,15 +189,15 @@ def sweep_subtree(s: Sweeps, book: Book, status: Flags, low: int, budget: int, s
     restart(fixes)
     for j in range(p):
         if status[j] == DROPPED:
-            eliminate(drops, depth, j)
+            setup += eliminate(drops, depth, j)
             depth += 1
     for j in range(p):
         if status[j] == FIXED:
-            drops.sides[depth, j] = math.inf
-    first, steps, most, nodes = depth, 0, budget // (p + 64) + 1, 0
+            drops.rows[depth, SIDE, j] = math.inf
+    first, passes, pass_work, nodes = depth, 0, p // 2 + 8, 0
     s.fixed[depth], s.lows[depth] = 0, low
     while depth >= first:
-        diagonal, side, low = drops.diagonals[depth], drops.sides[depth], s.lows[depth]
+        diagonal, side, low = drops.rows[depth, DIAGONAL], drops.rows[depth, SIDE], s.lows[depth]
         excess = drops.totals[depth]
         gap = (book.reach[low] - full) * (1.0 + s.margin) - excess
         if gap <= 0.0 or low > p - depth:
@@ -194,22 +211,20 @@ def sweep_subtree(s: Sweeps, book: Book, status: Flags, low: int, budget: int, s
             fixed = s.fixed[depth]
             for j in range(p):
                 if side[j] * side[j] >= gap * diagonal[j]:
-                    eliminate(fixes, fixed, j)
+                    passes += eliminate(fixes, fixed, j)
                     diagonal[j] = math.nan
                     fixed += 1
-                    steps += 1
-            settle(s, book, fixed, total)
+            passes += settle(s, book, fixed, total)
             s.fixed[depth], s.lows[depth] = fixed, fixed + 2
-        elif steps >= most and nodes:
+        elif passes * pass_work >= budget and passes >= 4 * setup and nodes:
             leave_open(s, first, depth, full, spill)
             break
         else:
             j = choose_branch(diagonal, side, gap, s.keys)
-            eliminate(drops, depth, j)
+            passes += eliminate(drops, depth, j)
             side[j] = math.inf
             s.fixed[depth + 1], s.lows[depth + 1] = s.fixed[depth], low
             depth += 1
-            steps += 2
             nodes += 1
     spill.count[1] += nodes
-    return (steps + first) * (p + 64)
+    return (setup + passes) * pass_work

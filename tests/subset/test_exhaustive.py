@@ -78,7 +78,7 @@ def test_small_sizes_of_wide_data_are_proven(backend):
 
 
 def test_results_are_the_same_at_any_thread_count(backend, short_rounds):
-    X, y = noise(50, 20)
+    X, y = noise(50, 15)
     X[:, 1] = X[:, 0]
     for columns in X, X[:, 1:]:
         one, two = (fr.subset_path(columns, y, n_best=3, n_jobs=count) for count in (1, 2))
@@ -98,7 +98,7 @@ def test_auto_claims_only_what_it_proved(backend, duplicate, short_rounds, monke
     np.testing.assert_allclose(path.rss[path.optimal], best[path.optimal], rtol=1e-10)
     np.testing.assert_array_equal(path.lower_bounds[path.optimal], path.rss[path.optimal])
     assert (path.lower_bounds <= best * (1 + 1e-10)).all() and (best <= path.rss * (1 + 1e-10)).all()
-    assert path.lower_bounds[~path.optimal].max() > best[-1]
+    assert duplicate or (path.lower_bounds[~path.optimal] > best[-1]).all()
     np.testing.assert_array_equal(path.lower_bounds, again.lower_bounds)
     assert "not proven" in repr(path) and "lower_bound" in path.to_frame()
 

@@ -1,4 +1,5 @@
 import tracemalloc
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ def always_wide(monkeypatch):
 def check_steps(path, problem, step):
     """Each subset is the best that one step from the last can reach. Ties may go either way."""
     subsets = subsets_of(path, problem)[::step]
-    for before, after in zip(subsets, subsets[1:]):
+    for before, after in pairwise(subsets):
         reachable = [set(before) ^ {g} for g in problem.free if (g in before) == (step < 0)]
         assert set(after) in reachable
         assert_same_rss(problem.rss(after), problem.all_rss(reachable).min(), problem)

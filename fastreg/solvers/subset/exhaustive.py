@@ -104,6 +104,15 @@ class Proof:
             if options.persists:
                 self._search(self.open, np.full(len(self.open), np.inf))
 
+    def lower_bounds(self) -> Floats:
+        """Give a lower bound on the RSS of each open size. A larger size's bound holds for it too."""
+        bounds, proven = self.bounds.copy(), (self.goals.shifts < np.inf) & ~self.open
+        for task in np.flatnonzero(self.open.any(axis=1)).tolist():
+            dropped = self.scaled.drop_bounds(task)[self.layout.groups - np.arange(bounds.shape[1])]
+            own = np.where(proven[task], self.books.rss[task, :, 0], np.maximum(bounds[task], dropped))
+            bounds[task] = np.maximum.accumulate(own[::-1])[::-1]
+        return bounds
+
     def _prove_cheap(self) -> None:
         """Try for everything, and then for ever more sizes from each end, within a fixed amount of work."""
         tasks, slots = self.open.shape
@@ -133,7 +142,7 @@ class Proof:
         tasks, last = np.flatnonzero(wanted.any(axis=1)), int(np.flatnonzero(wanted.any(axis=0))[-1])
         entries, rotated = self.scaled.roots.rows[0].size, (self.matrices.margins[tasks] == np.inf).any()
         # Rotations take a pass over the root for a node, and keep a copy of it for each size.
-        if rotated and entries * max(self._unbounded_nodes(wanted) / 8, 64 * last) > work.max():
+        if rotated and entries * max(self._unbounded_nodes(wanted) / 2, 64 * last) > work.max():
             work[:] = 0
             return
         shifts = np.where(wanted, self.goals.shifts, np.inf)
@@ -173,7 +182,7 @@ class Proof:
                 np.zeros((count, TALLIES), np.int64),
             )
             search_lanes(self.scaled.roots, self.matrices, goals, todo, lanes, drops, fixes, scratch)
-            merge_books(Books(lanes.rss, lanes.members), tasks, self.books, goals, scratch.floats[0])
+            merge_books(lanes, tasks, self.books)
             self.nodes += (nodes := int(lanes.tallies[:, NODES].sum()))
             self.progress.advance(nodes)
             work -= np.bincount(tasks, lanes.tallies[:, WORK], len(work))
@@ -211,7 +220,7 @@ class Proof:
 
         def chains(levels: int) -> Chains:
             return Chains(
-                _aligned(workers, 3, levels, padded),
+                _aligned(workers, levels, 3, padded),
                 np.empty((workers, levels)),
                 np.zeros((workers, 2, levels), np.int64),
                 _aligned(workers, remembered, levels, padded),

@@ -35,6 +35,21 @@ class Scaled:
         rows = self.roots.rows
         return rows[:, -1, -1] ** 2 * self.trusted * (rows.shape[1] == rows.shape[2])
 
+    def drop_bounds(self, task: int) -> Floats:
+        """Give a lower bound on a task's RSS without any d of its columns, for d from 0 to p.
+
+        Dropping d columns costs at least the d-th smallest of the costs of dropping one. It also costs the
+        sum of the d smallest, over the largest eigenvalue of the inverse scaled to a unit diagonal.
+        """
+        p = self.lengths.shape[1] - 1
+        if self.margins[task] == np.inf:
+            return np.full(p + 1, self.full_rss[task])
+        inverse, coef = self.inverses[task, :p, :p], self.inverses[task, p, :p]
+        scales = np.diagonal(inverse) ** -0.5
+        costs = np.sort(np.append((coef * scales) ** 2, 0.0))
+        largest = np.linalg.eigvalsh(inverse * scales * scales[:, None])[-1]
+        return self.full_rss[task] + np.maximum(costs, costs.cumsum() / largest) * (1 - self.margins[task])
+
 
 def scale_tasks(batch: Batch, starts: Indices, fit_intercept: bool) -> Scaled:
     """Find the root of every task."""

@@ -56,7 +56,7 @@ def solve_sizes(batch: Batch, layout: Layout, sizes: Indices, options: SubsetOpt
     models.rss[proof.books.rss[:, sizes].reshape(batch.tasks, -1) == np.inf] = np.inf
     slots = np.repeat(sizes, options.n_best)
     return _spread(
-        _fits(scaled, layout, models, ~proof.open[:, slots], proof.bounds[:, slots]), layout, batch.p
+        _fits(scaled, layout, models, ~proof.open[:, slots], proof.lower_bounds()[:, slots]), layout, batch.p
     )
 
 

@@ -23,7 +23,7 @@ from fastreg.solvers.subset.roots import reciprocal
 _DEPENDENT = 1e-11  # a squared residual length that cross-products can't tell from 0
 _EXACT = 1e-13  # likewise for y
 _OFFSET = 30.0  # a mean this many spreads from 0 is subtracted before any product is taken
-_AHEAD = 16  # Gram rows that a pass over a dense X fetches
+_AHEAD = 16  # Gram rows that a pass over X fetches
 _CALL_WORK = 2**27
 
 
@@ -37,7 +37,8 @@ class Gram:
             self.scales = reciprocal(np.sqrt(np.diagonal(self.products)))
             return
         data, statistics = batch.require_rows("this method"), batch.statistics
-        self.X, self.weights, self.ahead = data.X, batch.weights[0], 2 if data.sparse else _AHEAD
+        self.X, self.weights = data.X, batch.weights[0]
+        self.ahead = min(self.X.size // len(data.y) // 2 + 1, _AHEAD)  # dense copies no larger than X
         total, means, squares = statistics.weight[0], statistics.means[0], statistics.squares[0]
         if not fit_intercept:
             means, squares = np.zeros_like(means), squares + total * means**2
@@ -78,10 +79,11 @@ class Gram:
         return (chosen if isinstance(chosen, np.ndarray) else chosen.toarray()) - self.means[columns]
 
     def _against(self, vectors: Floats) -> Floats:
-        weighted = vectors * self.weights[:, None]
-        out = np.empty((vectors.shape[1], len(self.scales)))
-        out[:, :-1], out[:, -1] = matmul(self.X.T, weighted).T, self.y @ weighted
-        out[:, :-1] -= np.outer(weighted.sum(axis=0), self.means)
+        weighted, out = vectors.T * self.weights, np.empty((vectors.shape[1], len(self.scales)))
+        products = matmul(weighted, self.X) if isinstance(self.X, np.ndarray) else weighted @ self.X
+        for row, own, total in zip(out, products, weighted.sum(axis=1)):
+            np.subtract(own, total * self.means, out=row[:-1])
+        out[:, -1] = weighted @ self.y
         out *= self.scales
         return out
 
