@@ -11,7 +11,7 @@ import numpy as np
 from fastreg.design.batch import as_matrix
 from fastreg.design.limits import Floats, Indices, reserve
 from fastreg.kernels.polynomial import Terms, expand_rows
-from fastreg.kernels.runtime.threads import thread_count
+from fastreg.kernels.runtime.threads import use_threads
 
 _SAMPLE_ROWS = 512
 _FENCE = 8.0  # interquartile ranges beyond which a value is an outlier
@@ -76,7 +76,12 @@ class PolynomialBasis:
         if (low == high).any():
             low, high = np.where(low == high, [X.min(axis=0), X.max(axis=0)], [low, high])
         radii = np.where(high > low, (high - low) / 2, 1.0)
-        return cls(tuple(((low + high) / 2).tolist()), tuple(radii.tolist()), degree)
+        return cls.over(np.array([(low + high) / 2, radii]), degree)
+
+    @classmethod
+    def over(cls, box: Floats, degree: int) -> Self:
+        """Span a box, given as its centres and radii."""
+        return cls(tuple(box[0].tolist()), tuple(box[1].tolist()), degree)
 
     @property
     def terms(self) -> Terms:
@@ -92,7 +97,8 @@ class PolynomialBasis:
         X, terms = dense_columns(X), self.terms
         reserve(len(terms.recipe) * len(X), f"a basis of {len(terms.recipe)} terms on {len(X)} rows")
         out = np.empty((len(terms.recipe), len(X)))
-        expand_rows(as_matrix(X), self.box, terms, out, thread_count() if out.size > 2**14 else 1)
+        with use_threads(None if out.size > 2**16 else 1) as workers:
+            expand_rows(as_matrix(X), self.box, terms, out, workers)
         return out[1:].T
 
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack, qr
 
 from fastreg.design.batch import Batch
 from fastreg.design.limits import Floats, Indices, reserve
 from fastreg.design.products import matmul
+from fastreg.design.rows import shift_full_columns
 from fastreg.kernels.linalg import EPS
 
 _WEAK = 1e-4  # eigenvalues of the correlations below this have lost digits that the rows still hold
@@ -42,7 +45,7 @@ def factorise(batch: Batch, task: int, fit_intercept: bool) -> Factor:
     if batch.data is not None and (n <= q or n * q * q <= _SMALL_WORK):
         rows, weights = batch.rows(task)
         reserve(4 * n * q, f"factorising {n} rows of {p} columns")
-        root, centre, total = _load(batch, rows), np.zeros(q), weights.sum()
+        root, centre, total = _load(batch.data.raw, batch.data.y, rows), np.zeros(q), weights.sum()
         if fit_intercept:
             origin = root[weights.argmax()].copy()
             root -= origin
@@ -50,7 +53,7 @@ def factorise(batch: Batch, task: int, fit_intercept: bool) -> Factor:
             root -= offset
             centre = origin + offset
         root *= np.sqrt(weights)[:, None]
-        root = np.linalg.qr(root[np.argsort(-weights, kind="stable")], "r") if n > q else root
+        root = triangle(root[np.argsort(-weights, kind="stable")]) if n > q else root
     else:
         root, centre = _moment_root(batch, task, fit_intercept)
         total = batch.moments.weight[task]
@@ -60,21 +63,26 @@ def factorise(batch: Batch, task: int, fit_intercept: bool) -> Factor:
     return Factor(root[:, :p], root[:, p:], centre, share * lengths + 2 * EPS * total**0.5 * abs(centre[:p]))
 
 
+def triangle(rows: Floats) -> Floats:
+    """Give the R factor of some rows."""
+    return np.asarray(np.linalg.qr(rows, "r"))
+
+
 def find_span(columns: Floats, noise: Floats) -> Span:
     """Find the columns that are independent by more than their noise, whatever their scales."""
     noise = np.where(noise > 0, noise, 1.0)
     basis, upper, order = qr(columns / noise, mode="economic", pivoting=True, check_finite=False)
     rank = int(np.count_nonzero(abs(np.diagonal(upper)) > 1))
-    kept, dropped, triangle = order[:rank].astype(np.int64), order[rank:], upper[:rank, :rank]
+    kept, dropped, leading = order[:rank].astype(np.int64), order[rank:], upper[:rank, :rank]
     mixing = np.zeros((rank, len(noise)))
     mixing[np.arange(rank), kept] = 1.0
     if rank and len(dropped):
-        inverse = lapack.dtrtri(triangle)[0]
+        inverse = lapack.dtrtri(leading)[0]
         shares = inverse @ upper[:rank, rank:]
         # Rounding must not tie a tiny column to large ones: a minimum norm would exploit that.
         shares[abs(shares) < np.minimum(np.linalg.norm(inverse, axis=1, keepdims=True), 1e-6)] = 0.0
         mixing[:, dropped] = shares * noise[dropped] / noise[kept, None]
-    return Span(basis[:, :rank], triangle * noise[kept], mixing, kept)
+    return Span(basis[:, :rank], leading * noise[kept], mixing, kept)
 
 
 def full_model(batch: Batch, fit_intercept: bool) -> tuple[float, int, float]:
@@ -89,20 +97,48 @@ def centred_blocks(
     batch: Batch, task: int, fit_intercept: bool, dtype: type = float
 ) -> Iterator[tuple[Floats, Floats]]:
     """Yield a task's rows of ``[X y]`` less their mean, a dense block at a time, with their weights."""
-    (rows, weights), moments = batch.rows(task), batch.moments
-    step = max(_BLOCK_SIZE // (batch.p + batch.targets), 256)
+    data, (rows, weights), moments = batch.require_rows("this method"), batch.rows(task), batch.moments
+    X, step = (
+        data.raw.tocsr() if data.sparse else data.raw,
+        max(_BLOCK_SIZE // (batch.p + batch.targets), 256),
+    )
     for start in range(0, len(rows), step):
-        block = _load(batch, rows[start : start + step]).astype(dtype, copy=False)
+        block = _load(X, data.y, rows[start : start + step], dtype)
         if fit_intercept:
             block -= moments.origin[task]
             block -= moments.offset[task]
         yield block, weights[start : start + step]
 
 
-def _load(batch: Batch, rows: Indices) -> Floats:
-    data = batch.require_rows("this method")
+def _load(X: Any, y: Floats, rows: Indices, dtype: type = float) -> Floats:
     span = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
-    return np.hstack([data.raw[span].toarray() if data.sparse else data.raw[span], data.y[span]], dtype=float)
+    return np.hstack([X[span] if isinstance(X, np.ndarray) else X[span].toarray(), y[span]], dtype=dtype)
+
+
+def _measure(batch: Batch, task: int, fit_intercept: bool, axes: Floats) -> tuple[Floats, Floats]:
+    """With Z the centred, weighted ``[X y]``, give ``Z' Z axes`` and ``axes' Z' Z axes`` from its rows."""
+    data, mixed, own = batch.require_rows("this method"), np.zeros_like(axes), np.zeros((axes.shape[1],) * 2)
+    if not data.sparse:
+        for block, weights in centred_blocks(batch, task, fit_intercept):
+            scores = matmul(block, axes)
+            weighted = scores * weights[:, None]
+            mixed += matmul(block.T, weighted)
+            own += scores.T @ weighted
+        return mixed, own
+    (rows, weights), means = batch.rows(task), np.zeros(len(axes))
+    table = sparse.hstack([data.raw, sparse.csc_array(data.y)], format="csc")
+    table = table if len(rows) == len(data.y) else table[rows]
+    if fit_intercept:
+        table = shift_full_columns(table, weights)[0]
+        means = weights @ table / weights.sum()
+    table, step = table.tocsr(), max(8 * _BLOCK_SIZE // axes.shape[1], 256)
+    for start in range(0, len(rows), step):
+        block = table[start : start + step]
+        scores = block @ axes - means @ axes
+        weighted = scores * weights[start : start + step, None]
+        mixed += block.T @ weighted - np.outer(means, weighted.sum(axis=0))
+        own += scores.T @ weighted
+    return mixed, own
 
 
 def _moment_root(batch: Batch, task: int, fit_intercept: bool) -> tuple[Floats, Floats]:
@@ -118,13 +154,7 @@ def _moment_root(batch: Batch, task: int, fit_intercept: bool) -> tuple[Floats, 
     root = np.diag(np.sqrt(values))
     if batch.data is not None and (weak := np.flatnonzero(values < _WEAK)).size:
         axes = vectors / np.where(lengths > 0, lengths, np.inf)[:, None]
-        chosen, rotated = axes[:, weak], np.diag(values)
-        mixed, own = np.zeros_like(chosen), np.zeros((len(weak), len(weak)))
-        for block, weights in centred_blocks(batch, task, fit_intercept):
-            scores = matmul(block, chosen)
-            weighted = scores * weights[:, None]
-            mixed += matmul(block.T, weighted)
-            own += scores.T @ weighted
+        rotated, (mixed, own) = np.diag(values), _measure(batch, task, fit_intercept, axes[:, weak])
         rotated[:, weak] = axes.T @ mixed
         rotated[weak] = rotated[:, weak].T
         rotated[np.ix_(weak, weak)] = own

@@ -188,7 +188,7 @@ class LinearRegression(Intervals):
         self._adopt(found.fits, batch.features, batch)
         self._inference = found.uncertainty if isinstance(found.uncertainty, str) else vars(found.uncertainty)
         self._singular, self._size = found.singular, min(int(batch.counts[0]), batch.p)
-        vars(self).pop("rank_", None)
+        self.__dict__.pop("rank_", None)
         if not (options.positive or np.isnan(rank := found.fits.df[0, 0])):
             self.rank_ = int(rank)
 

@@ -17,13 +17,12 @@ from fastreg.selection.protocol import Values
 from fastreg.solvers.least_squares import Uncertainty, from_factor
 from fastreg.solvers.polynomial import (
     Triangles,
+    fit_polynomial,
     leave_one_out_errors,
-    prepare,
     solve_polynomial,
     solve_triangles,
     to_powers,
 )
-from fastreg.solvers.ridge.equations import row_sets
 from fastreg.summary import Summary
 
 if TYPE_CHECKING:
@@ -111,12 +110,8 @@ class PolynomialRegression(Intervals):
             raise ValueError(
                 "tests and intervals need alpha=0, a degree of at least 1, and more rows than terms"
             )
-        triangles = Triangles(**self._triangle)
-        factor, weight = triangles.centred(self._rows)
-        centres, radii = map(tuple, triangles.boxes[0].tolist())
-        return from_factor(factor, weight, self._rows, True)[1], PolynomialBasis(
-            centres, radii, self._frame["degree"]
-        )
+        factor, weight = Triangles(**self._triangle).centred(self._rows)
+        return from_factor(factor, weight, self._rows, True)[1], PolynomialBasis(**self._frame)
 
     def _works_from_moments(self) -> bool:
         return False
@@ -156,11 +151,9 @@ class PolynomialRegression(Intervals):
 
     def _fit_batch(self, batch: Batch) -> None:
         degrees, alphas, on_powers = self._settings(batch, {})
-        X, y, basis = prepare(batch, degrees.item())
-        triangles = Triangles.of_rows(X, y, row_sets(batch), basis)
-        fits = solve_triangles(triangles, degrees, alphas, on_powers, basis)
+        fits, triangles = fit_polynomial(batch, degrees, alphas, on_powers)
         self._adopt(fits, batch.features, batch)
-        count = count_terms(batch.p, degrees.item())
+        basis, count = PolynomialBasis(**self._frame), count_terms(batch.p, degrees.item())
         powers = to_powers(self._coefs[None, None].copy(), basis.box[None], basis.terms)[0, 0]
         self.intercept_, self.coef_ = float(powers[0]), powers[1:count]
         self.powers_, self.df_ = basis.terms.powers.T[1:count].copy(), float(fits.df[0, 0])

@@ -130,6 +130,8 @@ def factor_share(
     tasks: Rows,
     boxes: Cube,
     terms: Terms,
+    turn: int,
+    turns: int,
     out: OutCube,
     blocks: OutCube,
     work: OutCube,
@@ -140,7 +142,8 @@ def factor_share(
     for job in range(out.shape[0] * worker // len(blocks), out.shape[0] * (worker + 1) // len(blocks)):
         task = job // lanes
         start, count = tasks.starts[task], tasks.starts[task + 1] - tasks.starts[task]
-        first, stop = start + count * (job % lanes) // lanes, start + count * (job % lanes + 1) // lanes
+        piece, pieces = job % lanes * turns + turn, lanes * turns
+        first, stop = start + count * piece // pieces, start + count * (piece + 1) // pieces
         while first < stop:
             size = min(block.shape[1], stop - first)
             rows, weights, ones, y = tasks.rows[first:], tasks.weights[first:], block[0], block[q - 1]
@@ -165,11 +168,19 @@ def factor_share(
 
 @parallel_kernel
 def factor_rows(
-    X: Matrix, tasks: Rows, boxes: Cube, terms: Terms, out: OutCube, blocks: OutCube, work: OutCube
+    X: Matrix,
+    tasks: Rows,
+    boxes: Cube,
+    terms: Terms,
+    turn: int,
+    turns: int,
+    out: OutCube,
+    blocks: OutCube,
+    work: OutCube,
 ) -> None:
-    """Factor each task's weighted ``[terms, y - first y]``, in equally many parts, into zeroed ``out``."""
+    """Add one turn's share of the weighted ``[terms, y - first y]`` to each task's equally many factors."""
     for worker in prange(blocks.shape[0]):
-        factor_share(X, tasks, boxes, terms, out, blocks, work, worker)
+        factor_share(X, tasks, boxes, terms, turn, turns, out, blocks, work, worker)
 
 
 @kernel

@@ -11,6 +11,8 @@ from fastreg.design.limits import Floats, reserve
 from fastreg.design.products import matmul
 from fastreg.fits import Fits
 from fastreg.kernels.evidence import Evidence, maximise_evidence
+from fastreg.kernels.runtime.threads import use_threads
+from fastreg.solvers.ridge.equations import count_workers
 from fastreg.solvers.ridge.options import RidgeOptions
 from fastreg.solvers.ridge.solve import assemble, solve_ridge
 from fastreg.solvers.ridge.spectrum import full_spectrum
@@ -32,7 +34,8 @@ def solve_bayesian(batch: Batch, noise: Floats, prior: Floats, options: RidgeOpt
     problem = Evidence(
         values, squares, rest.copy(), counts, noise.copy(), prior.copy(), np.empty(noise.shape)
     )
-    maximise_evidence(problem)
+    with use_threads(count_workers(noise.size, 2**10 * (values.shape[1] + 16))):
+        maximise_evidence(problem)
     alphas = problem.noise / problem.prior
     if batch.data is None:
         fits = solve_ridge(batch, alphas, options)  # which checks that the moments suffice

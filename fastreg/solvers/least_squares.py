@@ -21,10 +21,9 @@ from fastreg.solvers.ridge.solve import assemble, solve_iteratively, solve_ridge
 from fastreg.solvers.ridge.spectrum import full_spectrum
 from fastreg.summary import Summary, critical_value
 
-_SMALL_SIZE = 2**16  # entries of X up to which a second pass over them is always worth its digits
-_SMALL_LIMIT = 30.0  # ... and the variance inflation at which they get a QR factorisation
+_SMALL_SIZE = 2**16  # entries of X up to which a second pass over them costs little
+_SMALL_LIMIT = 30.0  # ... and the loss of precision that is then enough to make one
 _TINY_SIZE = 2**11
-_CANCELLED = 1e-6  # a residual sum of squares below this share of y's is recomputed from the rows
 _SPARSE_SIZE = 1024  # sparse data with a larger Gram matrix is tried by iteration first
 _ESTIMABLE = 1e-8
 
@@ -119,18 +118,17 @@ def solve_least_squares(batch: Batch, options: RidgeOptions) -> LeastSquares:
         spectrum = full_spectrum(batch, options)
         if spectrum.rank[0] >= n - options.fit_intercept or batch.p > 4 * _SPARSE_SIZE:
             return _without_tests(batch, options, 0.0, interpolation_message(n))
-    small = data is not None and n * batch.p <= _SMALL_SIZE
-    found = (
-        None if is_wide(batch) else _by_cholesky(batch, options, _SMALL_LIMIT if small else CONDITION_LIMIT)
-    )
+    limit = _SMALL_LIMIT if data is not None and n * batch.p <= _SMALL_SIZE else CONDITION_LIMIT
+    found = None if is_wide(batch) else _by_cholesky(batch, options, limit)
+    weak = found is None and limit == _SMALL_LIMIT
     if found is None:
         factor = factorise(batch, 0, options.fit_intercept)
         warn_if_digits_lost(batch, factor, options.fit_intercept, np.zeros(batch.p), 0)
-        found = *from_factor(factor, float(batch.response.weight[0]), n, options.fit_intercept), factor.centre
+        coefs, uncertainty = from_factor(factor, float(batch.response.weight[0]), n, options.fit_intercept)
+        found = coefs, uncertainty, factor.centre
     coefs, uncertainty, centre = found
     fits = assemble(coefs[None], zero + len(uncertainty.root), centre[None], zero)
-    close = (uncertainty.rss < _CANCELLED * uncertainty.total).any()
-    if data is not None and not is_wide(batch) and (small or close):
+    if data is not None and not is_wide(batch) and (weak or _cancels(fits, uncertainty, limit)):
         uncertainty = _refine(batch, fits, uncertainty)
     return LeastSquares(fits, uncertainty)
 
@@ -183,6 +181,14 @@ def _by_cholesky(
         float(batch.moments.weight[0]), int(batch.counts[0]), options.fit_intercept,
     )  # fmt: skip
     return loads @ root, uncertainty, centre
+
+
+def _cancels(fits: Fits, uncertainty: Uncertainty, limit: float) -> bool:
+    """Tell whether the RSS or the intercept is more than ``limit`` times below the terms it is made of."""
+    terms = abs(fits.coefs[0, 0]) @ abs(uncertainty.centre)
+    return bool(
+        ((uncertainty.rss * limit < uncertainty.total) | (abs(fits.intercepts[0, 0]) * limit < terms)).any()
+    )
 
 
 def _refine(batch: Batch, fits: Fits, uncertainty: Uncertainty) -> Uncertainty:

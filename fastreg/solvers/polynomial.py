@@ -11,7 +11,7 @@ import numpy as np
 
 from fastreg.design.bases import PolynomialBasis, count_terms, dense_columns
 from fastreg.design.batch import Batch, as_matrix
-from fastreg.design.factor import Factor, factorise
+from fastreg.design.factor import Factor, factorise, triangle
 from fastreg.design.limits import Floats, Indices, reserve
 from fastreg.design.rows import RowSets
 from fastreg.fits import Fits
@@ -30,11 +30,12 @@ from fastreg.kernels.polynomial import (
     solve_factors,
 )
 from fastreg.kernels.recurrence import fit_by_recurrence
-from fastreg.kernels.runtime.threads import thread_count
-from fastreg.solvers.ridge.equations import ROUND_WORK, row_sets
+from fastreg.kernels.runtime.threads import thread_count, use_threads
+from fastreg.progress import Progress
+from fastreg.solvers.ridge.equations import ROUND_WORK, count_workers, row_sets
+from fastreg.solvers.ridge.leave_out import LEAST_DIVISOR
 
 _LANES = 8  # a large task is cut into a fixed number of parts, so the bits don't depend on the threads
-_LEAST_DIVISOR = 1e-4  # a leverage closer to 1 than this cancels in the leave-one-out formula
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,25 +52,22 @@ class Triangles:
         counts, terms = np.diff(sets.starts), basis.terms
         tasks, q, n = len(counts), len(terms.recipe) + 1, int(counts.max())
         boxes, matrix, levels = np.empty((tasks, 2, X.shape[1])), as_matrix(X), y[sets.rows[sets.starts[:-1]]]
-        find_boxes(matrix, Rows(sets.starts, sets.rows, sets.weights, y), boxes)
+        find_boxes(matrix, _rows_of(sets, y), boxes)
         if q > max(n, LOOP_SIZE):
             factors = np.zeros((tasks, q, n))
-            for task, (centres, radii) in enumerate(boxes.tolist()):
-                (rows, weights), own = sets[task], PolynomialBasis(tuple(centres), tuple(radii), basis.degree)
+            for task, box in enumerate(boxes):
+                (rows, weights), own = sets[task], PolynomialBasis.over(box, basis.degree)
                 table = np.column_stack([np.ones(len(rows)), own(X[rows]), y[rows] - levels[task]])
-                factors[task, :, : len(rows)] = np.linalg.qr(table * np.sqrt(weights)[:, None], "r").T
+                factors[task, :, : len(rows)] = triangle(table * np.sqrt(weights)[:, None]).T
             return cls(factors, boxes, levels)
         lanes = 1 << max(min(_LANES // tasks, n // (8 * q), n * q * q >> 18), 1).bit_length() - 1
-        parts, workers = np.zeros((tasks * lanes, q, q)), min(thread_count(), tasks * lanes)
-        blocks, work = (
-            np.empty((workers, q, 128 if q <= LOOP_SIZE else 264)),
-            np.empty((workers, 2, PANEL * q)),
-        )
-        step = max(ROUND_WORK // (4 * lanes * n * q * q), workers)
-        for first in range(0, tasks, step):
-            some = Rows(sets.starts[first : first + step + 1], sets.rows, sets.weights, y)
-            out = parts[first * lanes : (first + step) * lanes]
-            factor_rows(matrix, some, boxes[first : first + step], terms, out, blocks, work)
+        parts, workers = np.zeros((tasks * lanes, q, q)), count_workers(tasks * lanes, 4 * n * q * q // lanes)
+        blocks = np.empty((workers, q, 128 if q <= LOOP_SIZE else 264))
+        work, rounds = np.empty((workers, 2, PANEL * q)), 4 * tasks * n * q * q // ROUND_WORK + 1
+        with use_threads(workers), Progress(rounds, "factorising") as progress:
+            for turn in range(rounds):
+                factor_rows(matrix, _rows_of(sets, y), boxes, terms, turn, rounds, parts, blocks, work)
+                progress.advance()
         if lanes > 1:
             merge_factors(parts, lanes, work[0])
         return cls(np.ascontiguousarray(parts[::lanes]), boxes, levels)
@@ -79,9 +77,10 @@ class Triangles:
         """Factor the moments of ``[basis(X) y]``."""
         factors, levels = np.zeros((batch.tasks, batch.p + 2, batch.p + 2)), np.empty(batch.tasks)
         for task, out in enumerate(factors):
-            factor, levels[task] = (found := factorise(batch, task, True)), found.centre[-1]
+            factor = factorise(batch, task, True)
+            levels[task] = factor.centre[-1]
             out[:-1, 0] = np.r_[1, factor.centre[:-1]] * batch.moments.weight[task] ** 0.5
-            upper = np.linalg.qr(np.hstack([factor.X, factor.y]), "r")
+            upper = triangle(np.hstack([factor.X, factor.y]))
             out[1:, 1 : 1 + len(upper)] = upper.T
         return cls(factors, np.tile(basis.box, (batch.tasks, 1, 1)), levels)
 
@@ -104,14 +103,16 @@ def check_size(batch: Batch, degree: int) -> None:
 
 def solve_polynomial(batch: Batch, degrees: Indices, alphas: Floats, on_powers: bool) -> Fits:
     """Fit a polynomial for each of ``degrees`` and ``alphas``, both (tasks, models)."""
-    X, y, basis = prepare(batch, int(degrees.max()))
-    sets, out = row_sets(batch), _blank(basis, degrees)
+    X, y, basis = _prepare(batch, int(degrees.max()))
+    sets = row_sets(batch)
     if batch.p > 1 or alphas.any():
         return solve_triangles(Triangles.of_rows(X, y, sets, basis), degrees, alphas, on_powers, basis)
-    workers, count = min(thread_count(), batch.tasks), basis.degree + 1
+    out, count = _blank(basis, degrees), basis.degree + 1
+    workers = count_workers(batch.tasks, 16 * count * (count + batch.counts.max()))
     solved, scratch = np.empty(batch.tasks, np.int64), np.empty((workers, 5, int(batch.counts.max()) + 16))
-    rows, terms = Rows(sets.starts, sets.rows, sets.weights, y), np.empty((workers, count + 2, count + 1))
-    fit_by_recurrence(as_matrix(X), rows, basis.box, basis.terms.steps, out, solved, scratch, terms)
+    rows, terms = _rows_of(sets, y), np.empty((workers, count + 2, count + 1))
+    with use_threads(workers):
+        fit_by_recurrence(as_matrix(X), rows, basis.box, basis.terms.steps, out, solved, scratch, terms)
     fits = _as_fits(out, alphas, basis)
     if len(left := np.flatnonzero(solved == 0)):
         kept = np.repeat(solved == 0, batch.counts)
@@ -124,7 +125,15 @@ def solve_polynomial(batch: Batch, degrees: Indices, alphas: Floats, on_powers: 
     return fits
 
 
-def prepare(batch: Batch, degree: int) -> tuple[Floats, Floats, PolynomialBasis]:
+def fit_polynomial(batch: Batch, degrees: Indices, alphas: Floats, on_powers: bool) -> tuple[Fits, Triangles]:
+    """Fit a batch of one task, in the basis over its own box, and keep the factor."""
+    X, y, basis = _prepare(batch, int(degrees.max()))
+    triangles = Triangles.of_rows(X, y, row_sets(batch), basis)
+    own = PolynomialBasis.over(triangles.boxes[0], basis.degree)
+    return solve_triangles(triangles, degrees, alphas, on_powers, own), triangles
+
+
+def _prepare(batch: Batch, degree: int) -> tuple[Floats, Floats, PolynomialBasis]:
     """Give the dense X, y, and the basis that the tasks share."""
     data = batch.require_rows("a polynomial")
     check_size(batch, degree)
@@ -143,12 +152,19 @@ def solve_triangles(
         roots = to_powers(np.tile(np.eye(q - 1), (tasks, 1, 1)), triangles.boxes, terms)
     out.df.fill(-1)
     if side == q:
-        workers, order = min(thread_count(), tasks), np.argsort(alphas, axis=1, kind="stable")
+        order, alphas = np.argsort(alphas, axis=1, kind="stable"), np.ascontiguousarray(alphas)
+        workers, step = (
+            count_workers(tasks, (q + order.shape[1]) * 4 * q * q),
+            ROUND_WORK // (4 * tasks * q**3) + 1,
+        )
         scratch, work = np.empty((3 * workers, q, q)), np.empty((workers, 2, PANEL * q))
-        solve_factors(factors, roots, np.ascontiguousarray(alphas), order, out, scratch, work)
-    if (unsolved := out.df < 0).any():
-        for size in np.unique(out.sizes[unsolved]):
-            _solve_deficient(factors, roots, alphas, out, size, unsolved & (out.sizes == size))
+        with use_threads(workers):
+            for first in range(0, order.shape[1], step):
+                solve_factors(
+                    factors, roots, alphas, order[:, first : first + step].copy(), out, scratch, work
+                )
+    for size in set(out.sizes[out.df < 0].tolist()):
+        _solve_deficient(factors, roots, alphas, out, size)
     out.coefs[:, :, 0] += triangles.levels[:, None]
     rebase(triangles.boxes, basis.box, False, terms, out.coefs, np.empty((basis.degree + 1,) * 2))
     return _as_fits(out, alphas, basis)
@@ -163,7 +179,7 @@ def to_powers(coefs: Floats, boxes: Floats, terms: Terms) -> Floats:
 
 def leave_one_out_errors(batch: Batch, degrees: Indices) -> Floats | None:
     """Give the squared leave-one-out errors without a penalty, unless some row's leverage is all but 1."""
-    X, y, basis = prepare(batch, int(degrees.max()))
+    X, y, basis = _prepare(batch, int(degrees.max()))
     sets, last = row_sets(batch), _blank(basis, degrees).sizes[:, :, None] - 1
     shape = batch.tasks, int(batch.counts[0]), -1
     if len(basis.terms.recipe) >= shape[1]:
@@ -173,10 +189,15 @@ def leave_one_out_errors(batch: Batch, degrees: Indices) -> Floats | None:
     table = np.column_stack([np.ones(len(sets.rows)), basis(X[sets.rows])]).reshape(shape) * roots
     (vectors, upper), y = np.linalg.qr(table), (y - y[:, :1]) * roots
     divisors = 1 - np.take_along_axis(np.cumsum(vectors**2, axis=2).mT, last, 1)
-    if divisors.min() < _LEAST_DIVISOR or (np.linalg.cond(upper) > 1e8).any():
+    if divisors.min() < LEAST_DIVISOR or (np.linalg.cond(upper) > 1e8).any():
         return None
     residuals = y.mT - np.take_along_axis(np.cumsum(vectors * (y.mT @ vectors), axis=2).mT, last, 1)
     return (residuals / (divisors * roots.mT)) ** 2
+
+
+def _rows_of(sets: RowSets, y: Floats) -> Rows:
+    """Give sets of rows in the form that kernels take."""
+    return Rows(sets.starts, sets.rows, sets.weights, y)
 
 
 def _blank(basis: PolynomialBasis, degrees: Indices) -> Models:
@@ -194,41 +215,26 @@ def _as_fits(out: Models, alphas: Floats, basis: PolynomialBasis) -> Fits:
     return Fits(coefs[..., 1:], coefs[..., 0], out.df, details, basis=basis)
 
 
-def _solve_deficient(
-    factors: Floats, roots: Floats, alphas: Floats, out: Models, size: int, wanted: Floats
-) -> None:
-    """Fit models of one size whose rows may not determine them. Of equal fits, take the least penalised."""
-    tasks, models = np.nonzero(wanted)
-    distinct, index = np.unique(tasks, return_inverse=True)
-    upper, alpha = factors[distinct].mT, alphas[wanted][:, None]
+def _solve_deficient(factors: Floats, roots: Floats, alphas: Floats, out: Models, size: int) -> None:
+    """Fit the unsolved models of one size, which the rows may not determine, by singular values."""
+    wanted = (out.df < 0) & (out.sizes == size)
+    tasks, models = np.flatnonzero(wanted.any(axis=1)), np.flatnonzero(wanted.any(axis=0))
+    upper, alphas = factors[tasks].mT, alphas[np.ix_(tasks, models)][:, :, None]
     left, values, right = np.linalg.svd(upper[:, 1:size, 1:size], full_matrices=False)
     kept = values > SINGULAR / 8 * abs(upper[:, :1, 0])
-    values, right, loads = (
-        (values * kept),
-        right * kept[:, :, None],
-        (upper[:, None, 1:size, -1] @ left)[:, 0] * kept,
-    )
-    if len(roots):  # move each direction within the null space to its least penalty, and diagonalise again
-        root = roots[distinct, 1:size, 1:size]
-        null = np.eye(size - 1) - right.mT @ right
-        right = (
-            right
-            - right
-            @ root
-            @ np.linalg.pinv(null @ root, 1e-13)
-            @ null
-            * (kept.sum(axis=1) < size - 1)[:, None, None]
-        )
-        right = right / np.where(kept, values, 1.0)[:, :, None]
-        turn, costs, _ = np.linalg.svd(right @ root, full_matrices=False)
-        right, loads = turn.mT @ right, (loads[:, None] @ turn)[:, 0]
-        shares = ((kept[:, :, None] * turn**2).sum(axis=1)[index]) / (1 + alpha * costs[index] ** 2)
-        weights = loads[index] / (1 + alpha * costs[index] ** 2)
-    else:
-        inverses = 1 / np.where(kept[index], values[index] ** 2 + alpha, np.inf)
-        shares, weights = values[index] ** 2 * inverses, values[index] * loads[index] * inverses
-    for place, task, model, own, share in zip(index, tasks, models, weights, shares):
-        w = own @ right[place]
-        residuals = upper[place, :, -1] - upper[place, :, 1:size] @ w
-        out.coefs[task, model, 0], out.coefs[task, model, 1:size] = residuals[0] / upper[place, 0, 0], w
-        out.df[task, model], out.rss[task, model] = share.sum(), residuals[1:] @ residuals[1:]
+    # Each direction now has fitted values of length 1, or is 0, and a penalty of `costs` squared.
+    costs = kept / np.where(kept, values, 1.0)
+    directions, loads = right * costs[:, :, None], upper[:, None, 1:size, -1] @ left
+    if len(roots):  # move each within the null space to its least penalty, and make them orthogonal again
+        root, seen = roots[tasks, 1:size, 1:size], right * kept[:, :, None]
+        null = (np.eye(size - 1) - seen.mT @ seen) * (kept.sum(axis=1) < size - 1)[:, None, None]
+        directions -= directions @ root @ np.linalg.pinv(null @ root, 1e-13) @ null
+        turn, costs, _ = np.linalg.svd(directions @ root, full_matrices=False)
+        directions, loads, kept = turn.mT @ directions, loads @ turn, (kept[:, None] @ turn**2)[:, 0]
+    shares = 1 / (1 + alphas * costs[:, None] ** 2)
+    w = (shares * loads) @ directions
+    residuals = upper[:, None, :, -1] - w @ upper[:, :, 1:size].mT
+    found = wanted[np.ix_(tasks, models)]
+    out.coefs[wanted, 0], out.coefs[wanted, 1:size] = (residuals[..., 0] / upper[:, :1, 0])[found], w[found]
+    out.df[wanted] = (shares * kept[:, None]).sum(axis=2)[found]
+    out.rss[wanted] = np.sum(residuals[..., 1:] ** 2, axis=2)[found]

@@ -14,7 +14,7 @@ SETS = "Norris Pontius NoInt1 NoInt2 Filip Longley Wampler1 Wampler2 Wampler3 Wa
 def digits(found, certified):
     """The least log relative error, capped at the 15 digits that are certified."""
     errors = np.abs(found - certified) / np.where(certified == 0, 1, np.abs(certified))
-    return float(np.clip(-np.log10(max(errors.max(), 1e-15)), 0, 15))
+    return float(-np.log10(np.clip(np.nan_to_num(errors, nan=1).max(), 1e-15, 1)))
 
 
 def correct_digits(data_dir, name):

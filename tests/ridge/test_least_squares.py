@@ -88,6 +88,15 @@ def test_dependent_columns_are_named_and_the_others_keep_their_errors(n, rng):
     assert_allclose(lower, [reduced.get_prediction().conf_int(obs=True)[0, 0], np.nan])
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+def test_sparse_dummies_of_several_factors_get_the_minimum_norm(intercept, rng):
+    codes, y, weights = rng.integers(0, 10, (20_000, 3)), *rng.uniform(0.5, 2, (2, 20_000))
+    X = np.column_stack([np.eye(10)[codes].reshape(-1, 30), 50 + rng.normal(size=20_000)])
+    model = fr.LinearRegression(fit_intercept=intercept).fit(sparse.csr_array(X), y, weights)
+    assert model.rank_ == 29 - intercept
+    assert_allclose(model.coef_, reference.ridge(X, y, 0, weights, intercept)[0], atol=1e-10)
+
+
 def test_a_duplicate_leaves_the_intercept_estimable():
     X, y = regression(30, 2)
     assert fr.LinearRegression().fit(X[:, [0, 1, 1]], y).summary().aliased == ["x1", "x2"]

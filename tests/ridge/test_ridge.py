@@ -10,6 +10,8 @@ from sklearn.model_selection import KFold, LeaveOneOut
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastreg as fr
+from fastreg.design.batch import RowBatch
+from fastreg.design.data import check_data
 from tests.problems import regression
 from tests.reference import ridge as reference
 
@@ -21,11 +23,15 @@ ESTIMATORS = [
     fr.Ridge(bound=50.0),
     fr.RidgeCV(),
     fr.BayesianLinearRegression(1.0, 0.5),
-    fr.PolynomialRegression(2),
+    fr.BayesianLinearRegression(),
+    fr.PolynomialRegression(),
 ]
 
 
 def expected_failures(estimator):
+    if isinstance(estimator, fr.BayesianLinearRegression) and estimator.noise_variance is None:
+        reason = "a weight is a row's precision, and the evidence counts that row once"
+        return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
     reason = "n_iter_ is None after a direct solve, as in scikit-learn's Ridge"
     return {"check_non_transformer_estimators_n_iter": reason} if isinstance(estimator, fr.Ridge) else {}
 
@@ -210,7 +216,7 @@ def test_large_sparse_data_is_iterated_and_never_changed(rng):
     assert not (X != before).nnz
 
 
-@pytest.mark.parametrize("model", [*ESTIMATORS, fr.BayesianLinearRegression(), fr.RidgeCV(cv=2)], ids=repr)
+@pytest.mark.parametrize("model", [*ESTIMATORS, fr.RidgeCV(cv=2)], ids=repr)
 def test_degenerate_data(model):
     X, y = regression(12, 2)
     assert_allclose(model.fit(X, np.full(12, 0.1)).predict(X), 0.1)
@@ -218,13 +224,24 @@ def test_degenerate_data(model):
     assert np.isfinite(model.fit(X[:2, :1], y[:2]).predict(X[:, :1])).all()
 
 
-@pytest.mark.parametrize("model", [*ESTIMATORS, fr.BayesianLinearRegression()], ids=repr)
+@pytest.mark.parametrize("model", ESTIMATORS, ids=repr)
 @pytest.mark.parametrize("shape", [(40, 3), (6, 7)])
 def test_any_layout_and_offset_gives_the_same_slopes(model, shape, rng):
     X, y = rng.integers(-999, 999, shape), rng.normal(size=shape[0])
     expected = model.fit(X.astype(float), y).predict(X)
     for form in X.tolist(), X.astype(np.float32, order="F"), X.repeat(2, axis=1)[:, ::2], X + 1.7e12:
         assert_allclose(model.fit(form, y).predict(form), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("model", [*ESTIMATORS, fr.RidgeCV(cv=3), fr.RidgeCV(cv="gcv")], ids=repr)
+@pytest.mark.parametrize("shape", [(30, 3), (6, 7)])
+def test_a_batch_of_replicates_equals_separate_fits(model, shape, backend):
+    X, y = regression(5 * shape[0], shape[1], noise=2)
+    X[: shape[0], 0] = X[: shape[0], 1] * 1e5
+    fits = model._solve(RowBatch(check_data(X, y), slabs=5), {})
+    for task, rows in enumerate(np.split(np.arange(len(y)), 5)):
+        expected = model.fit(X[rows], y[rows]).predict(X[rows[::2]])
+        assert_allclose(fits.predict(X[rows[::2]], task).ravel(), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

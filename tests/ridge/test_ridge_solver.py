@@ -11,7 +11,7 @@ from fastreg.design.batch import RowBatch
 from fastreg.design.data import check_data
 from fastreg.design.moments import check_input
 from fastreg.design.rows import RowSets
-from fastreg.solvers.ridge import RidgeOptions, solve, solve_ridge
+from fastreg.solvers.ridge import RidgeOptions, leave_out, solve, solve_ridge
 from fastreg.solvers.ridge.leave_out import leave_one_out_residuals
 from fastreg.solvers.ridge.spectrum import full_spectrum
 from tests.problems import regression
@@ -174,11 +174,17 @@ def test_leave_one_out_with_huge_weights(shape, heavy, rng):
     assert_close(found[0, 0, 0], expected, 1e-7)
 
 
-def test_leave_one_out_of_a_row_with_a_column_to_itself():
-    X, y = regression(500, 3)
-    X[:, 0] = np.arange(500) == 300
-    found = leave_one_out_residuals(check_input(X, y), np.array([[1e-14, 0.0]]), RidgeOptions())
-    assert_close(found[0, :, 0], [reference.leave_one_out(X, y, 0.0)] * 2)
+@pytest.mark.parametrize("kind", ["rare levels", "duplicate rows", "nearly square"])
+def test_leverages_of_one_need_no_refits(kind, monkeypatch, rng):
+    X, y = regression(*{"rare levels": (250, 8), "duplicate rows": (15, 40), "nearly square": (42, 40)}[kind])
+    if kind == "rare levels":
+        X[:, :4] = np.eye(250)[:, [3, 50, 200, 240]]
+    elif kind == "duplicate rows":
+        X[:2] = X[2:4]
+    weights = rng.uniform(0.5, 2, len(y))
+    monkeypatch.delattr(leave_out, "_refit")
+    found = leave_one_out_residuals(check_input(X, y, weights), np.array([[1e-5, 1e-14, 0]]), RidgeOptions())
+    assert_close(found[0, :, 0], [reference.leave_one_out(X, y, alpha, weights) for alpha in (1e-5, 0, 0)])
 
 
 def test_moments_give_the_same_path_and_say_when_they_cannot():

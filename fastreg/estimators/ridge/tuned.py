@@ -158,7 +158,7 @@ class RidgeCV(RidgeModel, SelfTuning):
         chosen, top = self.alphas_[best], scores[np.arange(len(best)), best]
         self.alpha_, self.best_score_ = (chosen, top) if len(best) > 1 else (chosen.item(), top.item())
         self.scores_, self.df_ = scores if len(best) > 1 else scores[0], float(found.fits.df[0, 0])
-        vars(self).pop("cv_results_", None)
+        self.__dict__.pop("cv_results_", None)
         if found.by_row is not None and batch.data is not None:
             self.cv_results_ = np.zeros((len(batch.data.y), *found.by_row.shape[1:]))
             self.cv_results_[batch.rows(0)[0]] = found.by_row

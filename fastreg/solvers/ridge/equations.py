@@ -8,11 +8,12 @@ from fastreg.design.batch import Batch, RowBatch
 from fastreg.design.limits import Floats, Indices, reserve
 from fastreg.design.rows import RowSets
 from fastreg.kernels.ridge_rows import Wide, combine_rows, row_products
-from fastreg.kernels.runtime.threads import thread_count
+from fastreg.kernels.runtime.threads import thread_count, use_threads
 from fastreg.solvers.ridge.options import RidgeOptions
 from fastreg.solvers.ridge.sparse import SparseTask
 
 ROUND_WORK = 2**33  # multiplications between returns to Python
+_WAKE_WORK = 2**18
 _STRIP = 256  # columns loaded at a time
 _LANES = 8  # a large task is cut into a fixed number of parts, so the bits don't depend on the threads
 _ROUNDING = 1e-22  # a spread whose square is this far below the mean's may be nothing but rounding
@@ -70,7 +71,8 @@ class DenseDual(Dual):
         )  # fmt: skip
         parts, step = np.zeros((tasks * lanes, q, q)), max(ROUND_WORK // (tasks * m * m), _STRIP * lanes)
         for first in range(0, p, step):
-            row_products(self.X, self.wide, first, min(first + step, p), parts, self._blocks(len(parts)))
+            with use_threads(count_workers(len(parts), (m + 16) * m * p // lanes)) as workers:
+                row_products(self.X, self.wide, first, min(first + step, p), parts, self._blocks(workers))
         self.products = parts if lanes == 1 else parts.reshape(tasks, lanes, q, q).sum(axis=1)
         y, means = centred_response(batch, rows, weights, options.fit_intercept)
         self.centres = np.hstack([self.wide.means, means])
@@ -78,14 +80,16 @@ class DenseDual(Dual):
 
     def coefs(self, solutions: Floats) -> Floats:
         out = np.empty((*solutions.shape[:2], self.X.p))
-        combine_rows(
-            self.X, self.wide, solutions * self.roots[:, None], out, self._blocks(out.size // 256 + 1)
-        )
+        tasks, count, m = solutions.shape
+        with use_threads(
+            count_workers(tasks * (self.X.p // _STRIP + 1), (count + 16) * m * _STRIP)
+        ) as workers:
+            combine_rows(self.X, self.wide, solutions * self.roots[:, None], out, self._blocks(workers))
         return out
 
-    def _blocks(self, jobs: int) -> Floats:
+    def _blocks(self, workers: int) -> Floats:
         # A width off the powers of two keeps a block's columns out of each other's cache sets.
-        return np.empty((min(thread_count(), jobs), self.roots.shape[1] + 1, min(_STRIP + 8, self.X.p)))
+        return np.empty((workers, self.roots.shape[1] + 1, min(_STRIP + 8, self.X.p)))
 
 
 class SparseDual(Dual):
@@ -105,6 +109,11 @@ class SparseDual(Dual):
 
     def coefs(self, solutions: Floats) -> Floats:
         return np.array([task.combine(own[:, : len(task.roots)]) for task, own in zip(self.tasks, solutions)])
+
+
+def count_workers(jobs: int, work: float) -> int:
+    """Count the threads that are worth waking for so many jobs of ``work`` multiplications each."""
+    return int(max(min(thread_count(), jobs, jobs * work // _WAKE_WORK), 1))
 
 
 def is_wide(batch: Batch) -> bool:

@@ -1,23 +1,29 @@
 """Exact leave-one-out residuals for every penalty, from one decomposition."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastreg.design.batch import Batch, RowBatch, as_matrix
 from fastreg.design.limits import Floats, Indices, reserve
+from fastreg.design.products import matmul
 from fastreg.design.rows import RowSets
 from fastreg.kernels.columns import Matrix
 from fastreg.kernels.ridge_rows import Smoother, leave_out
-from fastreg.kernels.runtime.threads import thread_count
+from fastreg.kernels.runtime.threads import use_threads
 from fastreg.progress import Progress
-from fastreg.solvers.ridge.equations import ROUND_WORK, centred_response, padded_rows
+from fastreg.solvers.ridge.equations import ROUND_WORK, centred_response, count_workers, padded_rows
 from fastreg.solvers.ridge.options import RidgeOptions
 from fastreg.solvers.ridge.solve import solve_ridge
-from fastreg.solvers.ridge.spectrum import full_spectrum
+from fastreg.solvers.ridge.spectrum import Spectrum, full_spectrum
 
-_LEAST_DIVISOR = 1e-4  # a row whose leverage is closer to 1 than this is refitted, since the formula cancels
-_HEAVY = 1e6
+Flags = NDArray[np.bool_]
+
+LEAST_DIVISOR = 1e-4  # a leverage closer to 1 than this cancels when it is subtracted from 1
+_ZERO, _RESOLVED = 1e-22, 1e-10  # between these, a row's part outside X's span can't be told from rounding
+_HEAVY = 1e6  # an interpolated row this much heavier than another drowns its own small scores
 _BLOCK_ROWS = 192
 _DENSE_SIZE = 2**22  # entries of sparse rows that are made dense at a time
 
@@ -25,46 +31,26 @@ _DENSE_SIZE = 2**22  # entries of sparse rows that are made dense at a time
 def leave_one_out_residuals(batch: Batch, alphas: Floats, options: RidgeOptions) -> Floats:
     """Give each row's residual under the fit without it, (tasks, models, targets, rows).
 
-    It is the row's own residual over one less its leverage. Where least squares interpolates, both are
-    multiples of alpha, which is divided out beforehand. The tasks have equally many rows, at least two.
+    It is the row's own residual over one less its leverage. Where the leverage nears 1 both are summed from
+    their parts, and failing that the row is refitted. The tasks have equally many rows, at least two.
     """
     batch.require_rows("exact leave-one-out")
-    (rows, weights), (tasks, models), p = padded_rows(batch), alphas.shape, batch.p
-    n, targets = rows.shape[1], batch.targets
-    reserve(2.0 * alphas.size * targets * n, f"the leave-one-out errors of {n} rows")
+    rows, weights = padded_rows(batch)
+    reserve(2.0 * alphas.shape[1] * batch.targets * rows.size, "holding every leave-one-out error")
     spectrum = full_spectrum(batch, options)
-    y, _ = centred_response(batch, rows, weights, options.fit_intercept)
-    spare = 1 - options.fit_intercept * weights / weights.sum(axis=1, keepdims=True)
-    values, levers = spectrum.values, -spectrum.inverses(alphas)
-    if (full := spectrum.rank >= n - options.fit_intercept).any():
-        top = values[full].max(axis=1, keepdims=True, where=spectrum.charged[full], initial=0.0)
-        shares = spectrum.charged[full] / np.where(values[full] > 0, values[full], np.inf)
-        levers[full] *= -(top + alphas[full])[:, :, None] * shares[:, None]
-        y[full], spare[full] = 0.0, 0.0
-    products, vectors, centres = spectrum.products, spectrum.vectors, spectrum.centres[:, :p].copy()
-    chunks = _chunks(batch, rows, values.shape[1] * (p + models * (targets + 1)))
-    if spectrum.dual:  # the scores are at hand, and stand in for the rows
-        lengths = np.sqrt(values)[:, None]
-        scores = np.multiply(vectors.mT, lengths / np.sqrt(weights)[:, :, None], order="C").reshape(-1, n)
-        chunks = iter([(0, as_matrix(scores), np.arange(tasks * n).reshape(tasks, n))])
-        products, vectors, centres = (
-            products * lengths,
-            np.tile(np.eye(n), (tasks, 1, 1)),
-            np.zeros((tasks, n)),
-        )
-    gains = (levers[:, :, None] * products[:, None]).reshape(tasks, models * targets, -1)
-    fit = Smoother(centres, vectors, np.ascontiguousarray(gains), levers, y, spare, weights)
-    out, least = np.empty((tasks, models * targets, n)), np.empty((tasks, n))
-    step = min(_BLOCK_ROWS, (n + 1) // 2 if tasks == 1 and n > 64 else n)
-    work = np.empty((min(thread_count(), tasks * -(-n // step)), 2, step * max(vectors.shape[2], models)))
-    with Progress(n, "leave-one-out") as progress:
-        for first, X, own in chunks:
-            leave_out(X, own, fit, first, out, least, work)
-            progress.advance(own.shape[1])
-    residuals = out.reshape(tasks, models, targets, n)
-    if full.any() and not spectrum.dual:  # an interpolated row's small scores drown in its own weight
-        least[full[:, None] & (weights > _HEAVY * weights.min(axis=1, keepdims=True))] = 0.0
-    for task, row in zip(*np.nonzero(least < _LEAST_DIVISOR)):
+    if spectrum.dual:  # least squares interpolates, and the rows' scores are at hand
+        lengths, outside = np.sqrt(spectrum.values)[:, None], np.zeros_like(weights)
+        scores = spectrum.vectors * lengths.mT / np.sqrt(weights)[:, None]
+        columns = replace(spectrum, products=spectrum.products * lengths)
+        residuals, sound = _from_parts(columns, alphas, scores, weights, outside, outside[:, None])
+    else:
+        residuals, sound = _by_leverage(batch, spectrum, alphas, options.fit_intercept, rows, weights)
+        for task in np.flatnonzero(~sound.all(axis=1)):
+            for places in np.array_split(hard := np.flatnonzero(~sound[task]), len(hard) // _BLOCK_ROWS + 1):
+                residuals[task][..., places], sound[task, places] = _near_one(
+                    batch, task, spectrum.task(task), alphas[task, None], options.fit_intercept, places
+                )
+    for task, row in zip(*np.nonzero(~sound)):
         residuals[task, :, :, row] = _refit(batch, rows[task], weights[task], row, alphas[task], options)
     return residuals
 
@@ -73,6 +59,74 @@ def mean_squares(residuals: Floats) -> Floats:
     """Average the squared residuals over the targets, overwriting them."""
     squares = np.square(residuals, out=residuals)
     return squares[:, :, 0] if squares.shape[2] == 1 else squares.mean(axis=2)
+
+
+def _by_leverage(
+    batch: Batch, spectrum: Spectrum, alphas: Floats, fit_intercept: bool, rows: Indices, weights: Floats
+) -> tuple[Floats, Flags]:
+    """Apply the usual formula, in three matrix products a block of rows, and tell where it is sound."""
+    (tasks, n), models, targets, p = rows.shape, alphas.shape[1], batch.targets, batch.p
+    levers, rank = -spectrum.inverses(alphas), spectrum.values.shape[1]
+    gains = np.multiply(levers[:, :, None], spectrum.products[:, None], order="C").reshape(tasks, -1, rank)
+    y, _ = centred_response(batch, rows, weights, fit_intercept)
+    spare = 1 - fit_intercept * weights / weights.sum(axis=1, keepdims=True)
+    fit = Smoother(spectrum.centres[:, :p].copy(), spectrum.vectors, gains, levers, y, spare, weights)
+    out, least = np.empty((tasks, models * targets, n)), np.empty((tasks, n))
+    step, width = min(_BLOCK_ROWS, n), max(p, models)
+    workers = count_workers(tasks * -(-n // step), 2 * step * width * rank)
+    work = np.empty((workers, 2, step * width))
+    with use_threads(workers), Progress(n, "leave-one-out") as progress:
+        for first, X, own in _chunks(batch, rows, rank * (p + models * (targets + 1))):
+            leave_out(X, own, fit, first, out, least, work)
+            progress.advance(own.shape[1])
+    return out.reshape(tasks, models, targets, n), least > LEAST_DIVISOR
+
+
+def _near_one(
+    batch: Batch, task: int, spectrum: Spectrum, alphas: Floats, fit_intercept: bool, places: Indices
+) -> tuple[Floats, Flags]:
+    """Do some rows of one task by parts, measuring what least squares leaves of each one's indicator."""
+    data, (rows, weights), p = batch.require_rows("exact leave-one-out"), batch.rows(task), batch.p
+    own = data.raw[rows[places]]
+    scores = spectrum.vectors[0] @ ((own.toarray() if data.sparse else own) - spectrum.centres[0, :p]).T
+    left = np.zeros((len(rows), len(places) + batch.targets))  # of the indicators, and then of y
+    if spectrum.rank[0] < len(rows) - fit_intercept:
+        left[places, np.arange(len(places))], left[:, len(places) :] = 1.0, data.y[rows]
+        sides = np.vstack([(scores * weights[places]).T, spectrum.products[0]])
+        coefs = (sides * spectrum.inverses(np.zeros((1, 1)))[0]) @ spectrum.vectors[0]
+        left -= matmul(data.raw if len(rows) == len(data.y) else data.raw[rows], coefs.T)
+        left -= fit_intercept * (weights @ left) / weights.sum()
+    products = (left.T * weights) @ left[:, : len(places)] / weights[places]
+    outside, misses = np.diagonal(products), products[len(places) :]
+    inside = outside < _ZERO
+    found, sound = _from_parts(
+        spectrum,
+        alphas,
+        scores[None],
+        weights[None, places],
+        (outside * ~inside)[None],
+        (misses * ~inside)[None],
+    )
+    return found[0], sound[0] & ((outside > _RESOLVED) | inside & (weights[places] < _HEAVY * weights.min()))
+
+
+def _from_parts(
+    spectrum: Spectrum, alphas: Floats, scores: Floats, weights: Floats, outside: Floats, misses: Floats
+) -> tuple[Floats, Flags]:
+    """Add what the penalty gives up to least squares' own residuals, ``misses``, and spare leverages.
+
+    For a row that least squares fits exactly both sums are multiples of alpha, so a vanishing alpha stands
+    for 0. ``scores`` is (tasks, rank, rows).
+    """
+    used = spectrum.charged & (spectrum.values > 0)
+    values = np.where(used, spectrum.values, np.inf)
+    alphas = np.maximum(alphas, 1e-40 * values.min(axis=1, keepdims=True, where=used, initial=1.0))
+    lost = alphas[:, :, None] / (values[:, None] + alphas[:, :, None])
+    leverages = scores**2 * weights[:, None] / values[:, :, None]
+    gains = lost[:, :, None] * (spectrum.products / values[:, None])[:, None]
+    residuals = (gains.reshape(len(gains), -1, values.shape[1]) @ scores).reshape(*gains.shape[:3], -1)
+    divisors, sound = outside[:, None] + lost @ leverages, outside + leverages.sum(axis=1) > _RESOLVED**0.5
+    return (misses[:, None] + residuals) / np.where(sound[:, None], divisors, 1.0)[:, :, None], sound
 
 
 def _chunks(batch: Batch, rows: Indices, work: int) -> Iterator[tuple[int, Matrix, Indices]]:

@@ -8,9 +8,9 @@ from fastreg.design.factor import factorise
 from fastreg.design.limits import Floats, reserve
 from fastreg.fits import Fits
 from fastreg.kernels.ridge import LANES, Scratch, Solutions, Systems, solve_systems
-from fastreg.kernels.runtime.threads import thread_count
+from fastreg.kernels.runtime.threads import use_threads
 from fastreg.solvers.ridge.careful import warn_if_digits_lost
-from fastreg.solvers.ridge.equations import ROUND_WORK, Dual, is_wide, normal_equations
+from fastreg.solvers.ridge.equations import ROUND_WORK, Dual, count_workers, is_wide, normal_equations
 from fastreg.solvers.ridge.options import RidgeOptions
 from fastreg.solvers.ridge.sparse import SparseTask
 from fastreg.solvers.ridge.spectrum import careful_spectrum, find_spectrum, known_spectrum
@@ -106,7 +106,8 @@ def _solve_directly(batch: Batch, alphas: Floats, options: RidgeOptions) -> Fits
 
 def _run(systems: Systems, targets: int) -> tuple[Floats, Floats, NDArray[np.int64]]:
     (tasks, models), m = systems.alphas.shape, systems.penalties.shape[1]
-    workers = min(thread_count(), tasks)
+    work = 4 * m * m * (m + models * targets) + 2**12
+    workers = count_workers(tasks, work)
     reserve((workers + tasks) * m * m, f"factorising matrices of order {m}")
     out = Solutions(
         np.zeros((tasks, models * targets, m)), np.zeros((tasks, models)), np.empty(tasks, np.int64)
@@ -115,11 +116,13 @@ def _run(systems: Systems, targets: int) -> tuple[Floats, Floats, NDArray[np.int
         np.empty((workers, m, m)), np.empty((workers, 5 + targets, m)),
         np.empty((workers, 2 * m + 3, LANES)), np.empty((workers, m), np.int32),
     )  # fmt: skip
-    step = max(ROUND_WORK // (4 * m * m * (m + models * targets) + 2**12), workers)
+    step = max(ROUND_WORK // work, workers)
     for start in range(0, tasks, step):
         span = slice(start, start + step)
-        some = Systems(*(array[span] for array in systems[:4]), systems.need_df)  # type: ignore[call-arg]
-        solve_systems(some, Solutions(*(array[span] for array in out)), scratch)
+        products, penalties, noise, alphas = (array[span] for array in systems[:4])
+        some = Solutions(out.values[span], out.df[span], out.solved[span])
+        with use_threads(workers):
+            solve_systems(Systems(products, penalties, noise, alphas, systems.need_df), some, scratch)
     return out
 
 

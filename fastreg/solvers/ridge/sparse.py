@@ -130,7 +130,7 @@ def _conjugate_gradients(
         if scaled @ residual <= goal:
             return step
         guess = scaled if precondition else residual
-        size = guess @ residual
+        size = float(guess @ residual)
         direction *= size / before
         direction += guess
         image = apply(direction) + ridge * direction

@@ -12,9 +12,9 @@ from fastreg.design.factor import factorise
 from fastreg.design.limits import Floats, reserve
 from fastreg.design.products import matmul
 from fastreg.kernels.ridge import diagonalise_all
-from fastreg.kernels.runtime.threads import thread_count
+from fastreg.kernels.runtime.threads import thread_count, use_threads
 from fastreg.solvers.ridge.careful import diagonalise, warn_if_digits_lost
-from fastreg.solvers.ridge.equations import ROUND_WORK, Dual, is_wide, normal_equations
+from fastreg.solvers.ridge.equations import ROUND_WORK, Dual, count_workers, is_wide, normal_equations
 from fastreg.solvers.ridge.options import RidgeOptions
 
 _SPREAD_LIMIT = 1e7  # eigenvalues of a Gram matrix that span more than this leave fewer than nine digits
@@ -49,7 +49,9 @@ class Spectrum:
 
     def inverses(self, alphas: Floats) -> Floats:
         """Give ``1 / (values + alpha * charged)``, (tasks, models, r), with 0 for a sum of 0."""
-        sums = self.values[:, None] + np.where(self.charged[:, None], alphas[:, :, None], 0.0)
+        sums = np.add(
+            self.values[:, None], np.where(self.charged[:, None], alphas[:, :, None], 0.0), order="C"
+        )
         return np.divide(1.0, sums, out=sums, where=sums > 0)
 
     def solve(self, alphas: Floats) -> tuple[Floats, Floats]:
@@ -65,6 +67,10 @@ class Spectrum:
         """Give each target's residual sum of squares, (tasks, models, targets)."""
         lost = self.inverses(alphas) * (alphas[:, :, None] * self.charged[:, None])
         return self.rest[:, None] + lost**2 @ self.squares.mT
+
+    def task(self, task: int) -> Self:
+        """Keep one task of a spectrum without a dual."""
+        return replace(self, **{name: own[task, None] for name, own in vars(self).items() if name != "dual"})
 
     def explicit(self) -> Self:
         """Give the same spectrum with its directions as coefficients."""
@@ -176,11 +182,12 @@ def _gram_spectrum(batch: Batch, options: RidgeOptions, floors: Floats) -> tuple
 
 def _diagonalise(matrices: Floats) -> Floats:
     tasks, m, _ = matrices.shape
-    values, workers = np.empty((tasks, m)), min(thread_count(), tasks)
+    values, workers = np.empty((tasks, m)), count_workers(tasks, 8 * m**3 + 2**15)
     work, ints = np.empty((workers, 2 * m * m + 70 * m + 1)), np.empty((workers, 5 * m + 3), np.int32)
     step = max(ROUND_WORK // (8 * m**3 + 2**15), workers)
     for start in range(0, tasks, step):
-        diagonalise_all(matrices[start : start + step], values[start : start + step], work, ints)
+        with use_threads(workers):
+            diagonalise_all(matrices[start : start + step], values[start : start + step], work, ints)
     return values
 
 
