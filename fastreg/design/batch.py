@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from fastreg.caching import cached_property
 from fastreg.design.data import Data
 from fastreg.design.features import Features
 from fastreg.design.limits import Floats, Indices, reserve

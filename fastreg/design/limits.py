@@ -17,7 +17,7 @@ def check_number(
     name: str, value: Any, low: float = 0.0, high: float = math.inf, *, strict: bool = False
 ) -> float:
     """Return ``value`` as a finite float in [low, high]. With ``strict`` the ends are excluded."""
-    if not isinstance(value, Real) or isinstance(value, bool):
+    if type(value) is not float and (not isinstance(value, Real) or isinstance(value, bool)):
         raise TypeError(f"{name} must be a number, got {value!r}")
     number = float(value)
     if not (math.isfinite(number) and (low < number < high if strict else low <= number <= high)):
@@ -33,8 +33,8 @@ def check_numbers(name: str, values: Any, low: float = 0.0, high: float = math.i
         raise TypeError(f"{name} must be numeric, got {values!r}")
     if not array.size:
         raise ValueError(f"{name} is empty")
-    check_number(name, array.min().item(), low, high)
-    check_number(name, array.max().item(), low, high)
+    for extreme in [array] if array.size == 1 else [array.min(), array.max()]:
+        check_number(name, extreme.item(), low, high)
     return array.astype(np.float64, copy=False)
 
 

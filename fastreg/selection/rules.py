@@ -1,11 +1,11 @@
 """Average the errors of folds, and choose a candidate by the minimum or the one-standard-error rule."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from fastreg.caching import cached_property
 from fastreg.design.limits import Floats, Indices
 
 RULES = ("min", "1se")

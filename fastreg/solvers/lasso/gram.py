@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg.design.limits import Floats, reserve
+from fastreg.design.limits import Floats, Indices, reserve
 from fastreg.kernels.active_set import SCRATCH_ROWS
 from fastreg.kernels.lasso import (
     L1,
@@ -12,6 +12,7 @@ from fastreg.kernels.lasso import (
     TARGET,
     ActiveSets,
     Quadratics,
+    Rules,
     Solutions,
     follow_paths,
 )
@@ -58,9 +59,27 @@ def solve_on_moments(problem: Problem, alphas: Floats, refit: bool) -> Solved:
     with Progress(models, "lasso") as progress:
         for start in range(0, models, step):
             spans[:, 0], spans[:, 1] = start, going * min(start + step, models)
-            follow_paths(quadratics, states, rules, out, spans)
+            if rules.descent:
+                _descend(quadratics, states, rules, out, spans)
+            else:
+                follow_paths.on_threads(tasks, quadratics, states, rules, out, spans)
             going &= states.orders[:, 0] <= rules.max_size
             progress.advance(step)
     return Solved(
         out.coefs, None, problem.means, out.gaps, out.rounds, out.rss, out.refits if refit else None
     )
+
+
+def _descend(
+    quadratics: Quadratics, states: ActiveSets, rules: Rules, out: Solutions, spans: Indices
+) -> None:
+    """Solve one penalty by coordinate descent, which can crawl, in spells short enough for Ctrl-C."""
+    model, spell, total = spans[0, 0], max(_WORK // (8 * quadratics.grams.size + 2**10), 1), 0
+    for done in range(0, rules.max_rounds, spell):
+        follow_paths(
+            quadratics, states, rules._replace(max_rounds=min(spell, rules.max_rounds - done)), out, spans
+        )
+        total += out.rounds[:, model]
+        if not (out.gaps[:, model] > rules.tolerance * quadratics.energies).any():
+            break
+    out.rounds[:, model] = total

@@ -1,11 +1,11 @@
 """The options of a lasso fit, and the penalised problem that they make of a batch."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from fastreg.caching import cached_property
 from fastreg.design.batch import Batch
 from fastreg.design.features import Features
 from fastreg.design.limits import Floats, Indices, check_choice, check_count, check_flag, check_number

@@ -15,6 +15,7 @@ from fastreg.solvers.lasso.wide import TooManyColumns, solve_wide
 from fastreg.solvers.ridge import RidgeOptions, solve_ridge
 
 _LONGEST_STEP = np.log(2.0)  # between penalties; a longer one passes through others on the way
+_FEW_COLUMNS = 64  # so few are solved as quickly in one step
 _SPARSE_ROWS = 1500  # with more, sparse products cost less than dense factors
 
 
@@ -28,9 +29,10 @@ def solve_lasso(problem: Problem, alphas: Floats, relax: Floats | None = None) -
         raise ValueError(
             "relax can't be combined with positive=True: the refit may have negative coefficients"
         )
-    smooth = (alphas == 0).all(axis=0) | (options.l1_ratio == 0 or not options.factors.any())
-    if options.positive or not smooth.any():
+    quadratic = options.l1_ratio == 0 or not options.factors.any()
+    if options.positive or not (quadratic or (alphas == 0).all(axis=0).any()):
         return _solve_sparse(problem, alphas, relax)
+    smooth = (alphas == 0).all(axis=0) | quadratic
     parts = [_solve_smooth(problem, alphas[:, smooth], None if relax is None else relax[:, smooth])]
     if not smooth.all():
         parts.append(_solve_sparse(problem, alphas[:, ~smooth], None if relax is None else relax[:, ~smooth]))
@@ -58,7 +60,7 @@ def _details(problem: Problem, alphas: Floats, gaps: Floats, rounds: Indices) ->
 
 
 def _solve_sparse(problem: Problem, alphas: Floats, relax: Floats | None) -> Fits:
-    ladder, places = _ladder(alphas, problem.largest_alphas)
+    ladder, places = _ladder(problem, alphas)
     solved = _route(
         problem, ladder, np.arange(ladder.shape[1]) if places is None else places, relax is not None
     )
@@ -96,10 +98,14 @@ def _route(problem: Problem, alphas: Floats, wanted: Indices, refit: bool) -> So
     return solve_iteratively(problem, alphas, wanted)
 
 
-def _ladder(alphas: Floats, largest: Floats) -> tuple[Floats, Indices | None]:
+def _ladder(problem: Problem, alphas: Floats) -> tuple[Floats, Indices | None]:
     """Sort the penalties, drop repeats and fill long steps. Say where each went, unless nothing moved."""
+    descending = alphas.shape[1] == 1 or (alphas[:, 1:] < alphas[:, :-1]).all()
+    if descending and problem.on_moments and problem.batch.p <= _FEW_COLUMNS:
+        return np.ascontiguousarray(alphas), None
+    largest = problem.largest_alphas
     above = np.minimum(np.column_stack([largest, alphas[:, :-1]]), largest[:, None])
-    if (above <= 2 * alphas).all() and (alphas[:, 1:] < alphas[:, :-1]).all():
+    if descending and (above <= 2 * alphas).all():
         return np.ascontiguousarray(alphas), None
     order = np.argsort(-alphas, axis=1, kind="stable")
     alphas = np.take_along_axis(alphas, order, axis=1)

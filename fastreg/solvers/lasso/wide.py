@@ -92,7 +92,7 @@ class _Rounds:
                 spans[:, 1] = np.minimum(ends, horizon)
                 sets, following = self.sets, self._horizon_after(horizon)
                 quadratics = Quadratics(sets.grams, sets.vectors, problem.energies[self.tasks], self.sizes)
-                follow_paths(quadratics, self.states, self.rules, self.out, spans)
+                follow_paths.on_threads(count, quadratics, self.states, self.rules, self.out, spans)
                 wrong = self._scan(spans, self.alphas[:, following - 1].copy(), scores) & matters
                 again = wrong.any(axis=1)
                 ends = np.where(~again & (self.states.orders[:, 0] > self.rules.max_size), spans[:, 1], ends)
