@@ -76,7 +76,7 @@ def on_cluster():
     """X and y in memory, and persisted in 8 chunks on two worker processes."""
     X, y = problems.dense(1_000_000, 50)
     y = y - y.mean()  # dask-ml would penalise an intercept, so it is spared one
-    with local_client() as client:
+    with local_client(size(2, 1)) as client:
         wait(lazy := dask.persist(*(_scattered(client, np.array_split(part, 8)) for part in (X, y))))
         yield X, y, *lazy
 

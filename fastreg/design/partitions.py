@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from inspect import ismethod
 from itertools import accumulate
+from math import isnan
 from threading import Event
 from typing import Any
 from uuid import uuid4
@@ -30,16 +31,15 @@ def is_lazy(X: Any) -> bool:
 def map_rows(X: Any, function: Callable[[Any], Any], tail: Sequence[int], dtype: Any = np.float64) -> Any:
     """Apply ``function`` to each chunk of rows, lazily. It returns an array of shape (rows, *tail)."""
     _require_matrix(X)
-    apply = partial(_apply, partial(_as_task, backend(), function), np.empty((0, *tail), dtype))
+    empty = np.empty((0, *tail), dtype)
+    apply = partial(_apply, partial(_as_task, backend(), function), empty)
     if _is_frame(X):
         if all(kind.kind in "fiub" for kind in X.dtypes):  # wrong columns then fail now, not on a worker
             function(type(X._meta)(np.zeros((1, len(X.columns))), columns=X.columns))
-        return X.map_partitions(apply, meta=apply.args[1], enforce_metadata=False)
+        return X.map_partitions(apply, meta=empty, enforce_metadata=False)
     function(np.zeros((1, X.shape[1])))
-    chunks, axes = (X.chunks[0], *((size,) for size in tail)), range(1, 1 + len(tail))
-    return X.rechunk({1: -1}).map_blocks(
-        apply, drop_axis=[] if tail else 1, new_axis=list(axes[1:]), chunks=chunks, meta=apply.args[1]
-    )
+    axes = {"new_axis": list(range(2, empty.ndim))} if tail else {"drop_axis": 1}
+    return X.rechunk({1: -1}).map_blocks(apply, chunks=(X.chunks[0], *tail), meta=empty, **axes)
 
 
 class Partitions:
@@ -67,28 +67,26 @@ class Partitions:
 
         If ``numbered``, it also gets the number of rows of positive weight before its chunk.
         """
+        from dask.base import get_scheduler
+        from dask.delayed import Delayed
         from dask.highlevelgraph import HighLevelGraph
 
-        name, graph, level = uuid4().hex, dict[Any, Any](), list[Any]()
-        firsts = self._firsts(name, graph) if numbered else []
+        name, tasks = uuid4().hex, dict[Any, Any]()
+        firsts = self._firsts(name, tasks) if numbered else []
+        leaves = [(f"fastreg-chunk-{name}", index) for index in range(len(self.chunks))]
         for index, chunk in enumerate(self.chunks):
-            level.append((f"fastreg-chunk-{name}", index))
-            task = partial(_as_task, backend(), partial(_named, leaf, index))
-            graph[level[-1]] = (task, chunk.key, firsts[index]) if numbered else (task, chunk.key)
-        levels: list[list[Any]] = []
-        while len(level) > 1 or not levels:
-            groups = [level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN)]
-            level = [(f"fastreg-merge-{name}", len(levels), index) for index in range(len(groups))]
-            task = partial(_as_task, backend(), partial(_merge_some, merge))
-            graph |= {key: (task, group) for key, group in zip(level, groups)}
-            levels.append(level)
+            read = partial(_as_task, backend(), partial(_named, leaf, index))
+            tasks[leaves[index]] = (read, chunk.key, firsts[index]) if numbered else (read, chunk.key)
+        levels = _add_tree(name, tasks, leaves, partial(_as_task, backend(), partial(_merge_some, merge)))
         # Progress waits on these marks, because waiting on the results would keep them all in memory.
         marks = {(f"fastreg-done-{name}", index): (type, key) for index, key in enumerate(levels[0])}
-        return _compute(
-            HighLevelGraph.from_collections(name, graph | marks, self.chunks[:1]), level[0], list(marks)
-        )
+        graph = HighLevelGraph.from_collections(name, tasks | marks, self.chunks[:1])
+        scheduler = get_scheduler(cls=Delayed)
+        run = _run_on_client if ismethod(scheduler) else _run_locally  # a Client supplies its method `get`
+        with Progress(len(marks), "chunks") as progress:
+            return run(scheduler, graph, [levels[-1][0], *marks], progress)
 
-    def _firsts(self, name: str, graph: dict[Any, Any]) -> list[Any]:
+    def _firsts(self, name: str, tasks: dict[Any, Any]) -> list[Any]:
         """Give the number of rows of positive weight before each chunk, or a task that finds it.
 
         Counting as the chunks are read spares a pass. The counts form a Fenwick tree, because along a chain
@@ -99,42 +97,47 @@ class Partitions:
         firsts, spans = [(sum, list[Any]())], list[Any]()  # `spans` covers the chunks so far, longest first
         for index, chunk in enumerate(self.chunks[:-1]):
             kept, key = (index + 1).bit_count() - 1, (f"fastreg-count-{name}", index)
-            graph[key] = (_count_on, spans[kept:], chunk.key)
+            tasks[key] = (_count_on, spans[kept:], chunk.key)
             spans = [*spans[:kept], key]
             firsts.append((sum, spans))
         return firsts
 
 
-def _compute(graph: Any, root: Any, marks: list[Any]) -> Any:
-    """Compute ``root`` on Dask's current scheduler, with a step of progress for each of ``marks``."""
-    import dask
-    from dask.callbacks import Callback
-    from dask.delayed import Delayed
+def _add_tree(name: str, tasks: dict[Any, Any], keys: list[Any], merge: Any) -> list[list[Any]]:
+    """Add tasks that merge ``keys`` in order, and give the keys of each level. The last holds the root."""
+    levels: list[list[Any]] = []
+    while len(keys) > 1 or not levels:
+        groups = [keys[start : start + _FAN_IN] for start in range(0, len(keys), _FAN_IN)]
+        keys = [(f"fastreg-merge-{name}", len(levels), index) for index in range(len(groups))]
+        tasks.update((key, (merge, group)) for key, group in zip(keys, groups))
+        levels.append(keys)
+    return levels
 
-    scheduler = dask.base.get_scheduler(cls=Delayed)
-    with Progress(len(marks), "chunks") as progress:
-        if not ismethod(scheduler):  # a local scheduler, not a Client's `get`
-            watched, own = (
-                set(marks),
-                scheduler is dask.threaded.get and not dask.config.get("num_workers", 0),
-            )
-            callbacks = [
-                *Callback.active,
-                (None, None, None, lambda key, *_: progress.advance(key in watched), None),
-            ]
-            threads = {"num_workers": thread_count()} if own else {}
-            return scheduler(graph, [root, *marks], callbacks=callbacks, **threads)[0]
-        from distributed import as_completed
 
-        futures = scheduler(graph, [root, *marks], sync=False)
-        try:
-            for mark in as_completed(futures[1:]):
-                mark.result()
-                progress.advance()
-            return futures[0].result()
-        finally:
-            for future in futures:  # a traceback would keep them, and their work, alive
-                future.release()
+def _run_locally(get: Any, graph: Any, keys: list[Any], progress: Progress) -> Any:
+    """Compute the first key, with a step of progress for each of the others."""
+    import dask.callbacks
+
+    marks = set(keys[1:])
+    step = None, None, None, lambda key, *_: progress.advance(key in marks), None  # runs after each task
+    options: dict[str, Any] = {"callbacks": [*dask.callbacks.Callback.active, step]}
+    if get is dask.threaded.get:
+        options["num_workers"] = dask.config.get("num_workers", None) or thread_count()
+    return get(graph, keys, **options)[0]
+
+
+def _run_on_client(get: Any, graph: Any, keys: list[Any], progress: Progress) -> Any:
+    from distributed import as_completed
+
+    root, *marks = get(graph, keys, sync=False)
+    try:
+        for mark in as_completed(marks):
+            mark.result()
+            progress.advance()
+        return root.result()
+    finally:
+        for future in root, *marks:  # a traceback would keep them, and their work, alive
+            future.release()
 
 
 def _is_frame(X: Any) -> bool:
@@ -153,11 +156,9 @@ def _pack_array(pack: Callable[..., Any], X: Any, others: list[Any]) -> tuple[An
 
     X = X.rechunk({1: -1})
     others = [own.to_dask_array() if _is_frame(own) else own for own in others]
-    if np.isnan(X.shape[0]) and not all(
-        is_lazy(own) and own.numblocks[0] == X.numblocks[0] for own in others
-    ):
+    if isnan(X.shape[0]) and not all(_pairs_blindly(own, X.chunks[0]) for own in others):
         X = X.copy().compute_chunk_sizes()
-    lengths = None if np.isnan(X.shape[0]) else X.chunks[0]
+    lengths = None if isnan(X.shape[0]) else X.chunks[0]
     arrays = [X, *(_cut(own, X.chunks[0]) for own in others)]
     pairs = [part for array, axis in zip(arrays, "jkl") for part in (array, f"i{axis}"[: array.ndim])]
     return da.blockwise(pack, "i", *pairs, align_arrays=False, meta=np.empty(0, object)), lengths
@@ -176,15 +177,20 @@ def _pack_frame(pack: Callable[..., Any], X: Any, others: list[Any]) -> tuple[An
     return dd.map_partitions(pack, *(own.clear_divisions() for own in (X, *others)), **options), None
 
 
+def _pairs_blindly(values: Any, lengths: tuple[Any, ...]) -> bool:
+    """Tell whether chunks of unknown lengths are taken to match, as they do when cut from one frame."""
+    return isnan(values.shape[0]) and isnan(sum(lengths)) and values.numblocks[0] == len(lengths)
+
+
 def _cut(values: Any, lengths: tuple[Any, ...]) -> Any:
-    """Cut y or the weights into chunks of these lengths. Chunks of unknown length pair as they are."""
+    """Cut y or the weights into chunks of these lengths."""
     import dask.array as da
 
-    values = values if is_lazy(values) else da.from_array(np.asarray(values), -1, name=False)
+    values = values if is_lazy(values) else da.from_array(np.asanyarray(values), -1, name=False)
     values = values.rechunk({1: -1}) if values.ndim > 1 else values
-    if np.isnan(values.shape[0] + sum(lengths)) and values.numblocks[0] == len(lengths):
+    if _pairs_blindly(values, lengths):
         return values
-    values = values.copy().compute_chunk_sizes() if np.isnan(values.shape[0]) else values
+    values = values.copy().compute_chunk_sizes() if isnan(values.shape[0]) else values
     if len(values) != sum(lengths):
         raise ValueError(f"X has {sum(lengths)} rows, but y or sample_weight has {len(values)}")
     return values.rechunk({0: lengths})

@@ -24,6 +24,7 @@ from fastreg.kernels.runtime.threads import thread_count
 from fastreg.progress import Progress
 
 _MOST_LANES = 16
+_MOST_TASKS = 256  # more sets than this need no lanes
 _TASK_WORK = 2**21  # multiplications that repay a task
 _CALL_WORK = 2**32  # and that come between returns to Python
 _COPY_SIZE = 2**20  # entries converted at a time, where kernels can't read X in place
@@ -154,11 +155,10 @@ class RunningMoments:
 
         Each lane has moments of its own to clear and pool, which its rows must repay.
         """
-        wanted = max(
-            min(size // (32 * self.q), _MOST_LANES), min(_MOST_LANES // self.sets, size // self.q), 1
-        )
-        wanted = 2 if wanted == self.sets == 1 else wanted
-        lanes = min(wanted, size // max(_TASK_WORK // row_work, BLOCK_ROWS), 256 // self.sets)
+        cheap = min(size // (32 * self.q), _MOST_LANES)
+        needed = min(_MOST_LANES // self.sets, max(size // self.q, 2))  # to give every thread a task
+        worthwhile = size // max(_TASK_WORK // row_work, BLOCK_ROWS)
+        lanes = min(max(cheap, needed), worthwhile, _MOST_TASKS // self.sets)
         return 1 << max(lanes.bit_length() - 1, 0)
 
 
@@ -170,11 +170,8 @@ def flatten(X: Any) -> tuple[Any, int, int]:
         return X.T.ravel(), 1, X.shape[0]
     row_step, column_step = X.strides[0] // X.itemsize, X.strides[1] // X.itemsize
     extent = (X.shape[0] - 1) * row_step + (X.shape[1] - 1) * column_step + 1
-    return (
-        np.lib.stride_tricks.as_strided(X, (extent,), (X.itemsize,), writeable=False),
-        row_step,
-        column_step,
-    )
+    values = np.lib.stride_tricks.as_strided(X, (extent,), (X.itemsize,), writeable=False)
+    return values, row_step, column_step
 
 
 def _source(X: Any, y: Floats) -> Source:
@@ -222,8 +219,9 @@ def shift_full_columns(X: Any, weights: Floats) -> tuple[Any, Floats]:
 
 def _sparse_moments(X: Any, y: Floats, sets: RowSets) -> Stack:
     (n, p), count = X.shape, len(sets.starts) - 1
-    stack, by_row = empty_stack(count, p + y.shape[1]), None if len(sets.rows) == count * n else X.tocsr()
-    for task in np.flatnonzero(np.diff(sets.starts)):
+    stack = empty_stack(count, p + y.shape[1])
+    by_row = None if len(sets.rows) == count * n else X.tocsr()
+    for task in np.flatnonzero(np.diff(sets.starts)).tolist():
         (rows, weights), origin, offset, cross = sets[task], *(field[task] for field in stack[1:])
         total = stack.weight[task] = weights.sum()
         shifted, origin[:p] = shift_full_columns(X if by_row is None else by_row[rows].tocsc(), weights)
