@@ -45,7 +45,7 @@ def test_stability(compare, name):
     )
 
 
-@pytest.mark.parametrize(("n", "p"), [(100_000, 200), (500_000, 40)])
+@pytest.mark.parametrize(("n", "p"), [(100_000, 200), (500_000, 40), (1_000_000, 10)])
 def test_tall_nested_cv_against_one_cv(compare, n, p):
     X, y = problems.dense(n, p)
     model = fr.LassoCV(cv=10)
@@ -61,13 +61,13 @@ def test_nested_cv_of_ridge(compare):
     )
 
 
-@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("library", ["pandas", "pandas of an array", "polars"])
 @pytest.mark.parametrize(("n", "p"), [(100, 20), (100_000, 200), (71, 4088), (200, 20_000)])
 def test_frame_of_numbers_against_its_array(compare, library, n, p):
-    """Each column is an array of its own, as when the frame is read from a file."""
+    """A frame that is read from a file, unlike one made of an array, keeps each column apart."""
     X, y = problems.dense(n, p)
     columns = {f"x{j}": values.copy() for j, values in enumerate(X.T)}
-    frame = pd.DataFrame(columns, copy=False) if library == "pandas" else pl.DataFrame(columns)
+    frame = pl.DataFrame(columns) if library == "polars" else pd.DataFrame(columns, copy=library != "pandas")
     array, model = frame.to_numpy(), fr.LassoCV(cv=10)
     compare(lambda: model.fit(frame, y), {}, target=None, floor=lambda: model.fit(array, y), within=1.2)
 

@@ -149,7 +149,10 @@ def _require_one_spelling(column: pd.Series) -> None:
 
 
 def _report(X: pd.DataFrame, y: pd.Series, options: argparse.Namespace) -> None:
-    settings = {"standardize": True, "include": [_column(X, name) for name in options.include] or None}
+    settings: dict[str, Any] = {
+        "standardize": True,
+        "include": [_column(X, name) for name in options.include] or None,
+    }
     try:
         tuned = fr.tune(fr.Lasso(**settings), X, y, cv=_FOLDS)
     except (TypeError, ValueError) as error:

@@ -57,20 +57,24 @@ class Layout:
         return float(folds.mean.mean()), float(np.sqrt(np.mean(spread**2)))
 
     def gather(self, outcomes: list[Outcome], name: str) -> Any:
-        """Put the folds' predictions in row order, with a layer for each time that a row was held out."""
+        """Put the folds' predictions in row order. A repeat, or a fold that reuses rows, starts a layer."""
         parts = [getattr(fold, name) for fold in outcomes]
         if any(part is None for part in parts):
             return None
-        values, times, layers = np.concatenate(parts), np.zeros(self.n, np.int64), []
-        for fold in outcomes:
-            layers.append(times[fold.rows])
-            times[fold.rows] += 1
-        shape = (times.max(), self.n, *values.shape[1:])
-        if np.ptp(times):
-            out = np.full(shape, np.nan if values.dtype.kind == "f" else None)
-        else:
-            out = np.empty(shape, values.dtype)
-        out[np.concatenate(layers), np.concatenate([fold.rows for fold in outcomes])] = values
+        seen, layer, layers = np.zeros(self.n, bool), -1, []
+        for index, fold in enumerate(outcomes):
+            if index % (len(outcomes) // self.repeats) == 0 or seen[fold.rows].any():
+                seen[:], layer = False, layer + 1
+            seen[fold.rows] = True
+            layers.append(layer)
+        shape, dtype = (
+            (layer + 1, self.n, *parts[0].shape[1:]),
+            np.result_type(*{part.dtype for part in parts}),
+        )
+        complete = sum(map(len, parts)) == shape[0] * self.n
+        out = np.empty(shape, dtype) if complete else np.full(shape, np.nan if dtype.kind == "f" else None)
+        for layer, fold, part in zip(layers, outcomes, parts):
+            out[layer][fold.rows] = part
         return out[0] if len(out) == 1 else out
 
 

@@ -11,6 +11,7 @@ from sklearn.utils import _safe_indexing
 from fastreg.design.batch import Batch
 from fastreg.design.features import Features
 from fastreg.design.folds import Split, Splitting, check_splitting, split
+from fastreg.design.limits import Floats
 from fastreg.fits import Fits
 from fastreg.kernels.runtime.threads import use_threads
 from fastreg.progress import Progress
@@ -22,6 +23,7 @@ from fastreg.selection.scoring import Scoring
 from fastreg.selection.supports import column_labels, final_step, fitted_support, supports
 
 _FEW_FOLDS = 16  # so many models score all rows in one product sooner than their own rows are gathered
+_BLOCK_ROWS = 2**13
 _TUNED = ("alpha_", "l1_ratio_", "C_", "size_")
 
 
@@ -164,14 +166,9 @@ class _Paths:
         if data is None:
             yield from (Outcome(error, np.empty(0, np.int64), np.empty(0)) for error in errors)
             return
-        every = None
-        if held.tasks <= _FEW_FOLDS and 2 * held.counts.sum() > len(data.y):
-            joined = replace(fits, coefs=fits.coefs.swapaxes(0, 1), intercepts=fits.intercepts.swapaxes(0, 1))
-            every = joined.predict(data.raw)
-        for task in range(held.tasks):
+        for task, scores in enumerate(_held_scores(fits, held, data.raw)):
             rows, weights = held.rows(task)
-            scores = fits.predict(data.raw[rows], task)[:, 0] if every is None else every[rows, task]
-            losses = loss(scores[:, None], data.y[rows])[:, 0] if loss else None
+            losses = loss(scores[:, None], data.y.take(rows, axis=0))[:, 0] if loss else None
             error = errors[task] if losses is None else np.average(losses, weights=weights)
             if data.classes is None:
                 yield Outcome(error, rows, weights, losses, scores[:, 0] if scores.shape[1] == 1 else scores)
@@ -180,6 +177,26 @@ class _Paths:
             model._adopt(fits.task(task), Features(held.p), held)
             probabilities = model.predict_proba(X) if hasattr(model, "predict_proba") else None
             yield Outcome(error, rows, weights, losses, model.predict(X), probabilities)
+
+
+def _held_scores(fits: Fits, held: Batch, X: Any) -> Iterator[Floats]:
+    """Yield each fold's scores on its own rows, (rows, outputs)."""
+    rows, n = [held.rows(task)[0] for task in range(held.tasks)], X.shape[0]
+    owners = np.zeros(n, np.uint8)
+    if held.tasks <= _FEW_FOLDS and isinstance(X, np.ndarray):
+        for task, own in enumerate(rows):
+            owners[own] = task + 1
+    if not n / 2 < np.count_nonzero(owners) == held.counts.sum():  # few rows, or rows in several folds
+        yield from (fits.predict(X[own], task)[:, 0] for task, own in enumerate(rows))
+        return
+    joined = replace(fits, coefs=fits.coefs.swapaxes(0, 1), intercepts=fits.intercepts.swapaxes(0, 1))
+    scores = np.empty((n, fits.coefs.shape[2]))
+    for start in range(0, n, _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
+        every = joined.predict(X[block]).reshape(-1, scores.shape[1])
+        # A row that no fold holds takes some other score, which is never read.
+        scores[block] = every.take(np.arange(-1, len(every) - 1, held.tasks) + owners[block], axis=0)
+    yield from (scores.take(own, axis=0) for own in rows)
 
 
 class _Refits:

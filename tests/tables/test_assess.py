@@ -44,14 +44,16 @@ def assert_equals_loops(found, expected):
     assert_allclose(found.std_error, errors.std(ddof=1) / np.sqrt(len(errors)), 1e-6)
 
 
-@pytest.mark.parametrize(("n", "p", "weighted"), [(63, 8, False), (63, 8, True), (26, 40, True)])
-def test_assess_equals_plain_nested_loops(backend, rng, n, p, weighted):
-    X, y = regression(n, p, noise=2.0)
+@pytest.mark.parametrize(
+    ("n", "p", "alphas", "weighted"),
+    [(63, 8, ALPHAS, False), (63, 8, ALPHAS, True), (34, 36, [2.0, 0.8], True)],
+)
+def test_assess_equals_plain_nested_loops(backend, rng, n, p, alphas, weighted):
+    X, y = regression(n, p, rho=0.2, noise=2.0)
     weights = rng.uniform(0.5, 2, n) if weighted else np.ones(n)
-    found = fr.assess(
-        fr.LassoCV(alphas=ALPHAS, cv=3), X, y, cv=4, sample_weight=weights if weighted else None
-    )
-    loops = resampling.nested(X, y, weights, ALPHAS, deal(n, 4, 0), lambda train: deal(train.sum(), 3, 0))
+    model = fr.LassoCV(alphas=alphas, cv=3)
+    found = fr.assess(model, X, y, cv=4, sample_weight=weights if weighted else None)
+    loops = resampling.nested(X, y, weights, alphas, deal(n, 4, 0), lambda train: deal(train.sum(), 3, 0))
     assert_equals_loops(found, loops)
 
 
@@ -150,6 +152,18 @@ def test_repeats_add_predictions_and_do_not_shrink_the_standard_error(arguments)
     assert found.predictions.shape == (3, 63)
     assert len(np.unique(found.predictions[:, 0])) == 3
     assert_allclose(found.std_error**2, found.fold_errors.reshape(3, 4).var(axis=1, ddof=1).mean() / 4)
+
+
+def test_folds_that_share_rows_give_a_layer_of_predictions_each(monkeypatch):
+    monkeypatch.setattr("fastreg.selection.nested._BLOCK_ROWS", 10)
+    rows = np.arange(63)
+    for held, shape in ([rows[:30], rows[20:50]], (2, 63)), ([rows[1:30], rows[30:60]], (63,)):
+        folds = [(np.setdiff1d(rows, own), own) for own in held]
+        predictions = fr.assess(fr.Lasso(0.1), X, Y, cv=folds).predictions
+        assert predictions.shape == shape
+        assert np.isfinite(predictions).sum() == sum(map(len, held))
+        for layer, (train, own) in zip(np.broadcast_to(predictions, (2, 63)), folds):
+            assert_allclose(layer[own], fr.Lasso(0.1).fit(X[train], Y[train]).predict(X[own]))
 
 
 def test_a_holdout_takes_its_standard_error_across_rows():

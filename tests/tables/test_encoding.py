@@ -140,3 +140,16 @@ def test_new_rows_are_refused_by_column(library):
             check_new_rows(library(COLUMNS | change), features, "it")
     with pytest.raises(ValueError, match="pass a frame"):
         check_new_rows(np.ones((2, 3)), features, "it")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_frames_are_encoded_as_pandas_makes_dummies(seed):
+    rng, columns = np.random.default_rng(seed), {}
+    for j, levels in enumerate(rng.integers(1, 7, rng.integers(1, 6))):
+        text = rng.permutation(np.resize(rng.choice(list("abcdefgXYZé"), levels, replace=False), 30))
+        columns[f"c{j}"] = text.tolist() if levels > 1 else rng.normal(size=30)
+    expected = pd.concat(
+        [pd.get_dummies(pd.DataFrame({name: own}), drop_first=True) for name, own in columns.items()], axis=1
+    )
+    for library in pd.DataFrame, pl.DataFrame:
+        np.testing.assert_array_equal(check_data(library(columns), np.ones(30)).X, expected.to_numpy(float))

@@ -18,7 +18,7 @@ from fastreg.selection.subsamples import subsamples
 from tests.problems import regression
 from tests.reference.resampling import fit
 
-ALPHAS = [0.2, 1.0, 0.5]
+ALPHAS = [0.7, 1.5, 1.0]
 X, Y = regression(61, 8, true=3, noise=2.0)
 
 
@@ -27,10 +27,10 @@ def drawn(count, y=Y, fraction=0.5, **arguments):
     return [rows for rows, _ in islice(subsamples(batch, fraction, 0), count)]
 
 
-@pytest.mark.parametrize(("n", "p"), [(61, 8), (30, 40)])
+@pytest.mark.parametrize(("n", "p"), [(61, 8), (36, 38)])
 def test_frequencies_equal_a_plain_loop(backend, rng, n, p):
-    (X, y), weights = regression(n, p), rng.uniform(0.5, 2, n)
-    found = fr.stability(fr.Lasso(0.5), X, y, grid={"alpha": ALPHAS}, n_repeats=23, sample_weight=weights)
+    (X, y), weights = regression(n, p, rho=0.2), rng.uniform(0.5, 2, n)
+    found = fr.stability(fr.Lasso(1.0), X, y, grid={"alpha": ALPHAS}, n_repeats=23, sample_weight=weights)
     used = np.array([[fit(X[r], y[r], weights[r], a)[0] != 0 for a in ALPHAS] for r in drawn(23, y)])
     assert_allclose(found.path_frequency, used.mean(axis=0))
     assert_allclose(found.frequency, used[:, 2].mean(axis=0))
