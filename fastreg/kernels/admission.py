@@ -45,7 +45,7 @@ def add_variable(data: Columns, ws: WorkingSet, it: Iterate, k: int, j: int) -> 
     """Admit output k's coefficient of column j, at zero. Column p is the intercept's."""
     X, v = data.X, it.marks[SIZE]
     ws.of.outputs[v], ws.thresholds[k, j] = k, TAKEN
-    it.x[v], it.gradient[v] = 0.0, ws.pulls[k, j]
+    it.x[v], it.miss[v], it.gradient[v] = 0.0, 0.0, ws.pulls[k, j]
     it.marks[SIZE], it.marks[PAIRS] = v + 1, 0
     if j == X.p:
         ws.of.slots[v], ws.of.centres[v], ws.of.inverses[v] = j, 0.0, 1.0
@@ -111,6 +111,27 @@ def scan(data: Columns, ws: WorkingSet, slopes: Mat) -> None:
         pulls, total = ws.pulls[k], ws.pulls[k, X.p]
         for j in range(X.p):
             pulls[j] = (pulls[j] - data.centres[j] * total) * data.inverses[j]
+
+
+@kernel
+def sparse_diagonal(X: Matrix, ws: WorkingSet, it: Iterate, slopes: Mat) -> None:
+    """Estimate the diagonal of the Hessian. On average a row's curvature is half the size of its slope.
+
+    A sparse column meets few rows, so its curvature can be far from that of the others.
+    """
+    for k in range(len(slopes)):
+        total, own = 0.0, slopes[k]
+        for i in range(X.n):
+            total += abs(own[i])
+        ws.excess[k, X.p] = total
+    for v in range(it.marks[SIZE]):
+        own, total, centre = slopes[ws.of.outputs[v]], ws.excess[ws.of.outputs[v], X.p], ws.of.centres[v]
+        square = total
+        if ws.of.slots[v] < X.p:
+            j, square = ws.columns[ws.of.slots[v]], total * centre * centre
+            for entry in range(X.starts[j], X.starts[j + 1]):
+                square += abs(own[X.rows[entry]]) * X.values[entry] * (X.values[entry] - 2.0 * centre)
+        it.diagonal[v] = 0.5 * max(square * ws.of.inverses[v] * ws.of.inverses[v], 0.05 * total) + 1e-100
 
 
 @kernel

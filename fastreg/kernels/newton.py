@@ -1,15 +1,11 @@
 """Newton's method with a line search, along a path of penalties, for many tasks.
 
 The method is a state machine: ``advance`` asks for a pass over the rows, and goes on when its sums are
-there. A worker makes its own passes for small tasks. For a large one they are made in lanes, on threads or
-on a cluster. A Hessian is rebuilt only when slow steps have cost as much as a new one would.
+there, whoever made it. A Hessian is rebuilt only when slow steps have cost as much as a new one would.
 """
 
 from math import inf, log, sqrt
-from typing import Annotated, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from fastreg.kernels.active_set import ActiveSet
 from fastreg.kernels.admission import (
@@ -19,62 +15,42 @@ from fastreg.kernels.admission import (
     WorkingSet,
     admit,
     keep_pulls,
-    open_set,
     scan,
     set_penalties,
+    sparse_diagonal,
     tabulate,
 )
-from fastreg.kernels.columns import Matrix
 from fastreg.kernels.linalg import axpy, copy, fill
 from fastreg.kernels.losses import LOGISTIC
 from fastreg.kernels.quasi_newton import (
     BUILT,
     DAMPING,
-    MEMORY,
-    NEWEST,
     PAIRS,
     SIZE,
     Iterate,
     factorise,
+    lead,
     propose,
     remember,
     violation,
 )
 from fastreg.kernels.runtime.language import (
-    Array,
-    Cube,
     Mat,
     OutCube,
-    OutIntMat,
     OutMat,
     OutVec,
     Vec,
     kernel,
-    parallel_kernel,
-    prange,
 )
 from fastreg.kernels.scores import (
-    Sample,
-    Transpose,
-    Variables,
     clear_table,
-    curve_dense,
-    curve_sparse,
-    evaluate,
-    freeze,
-    transpose,
 )
 
-OutTables = Annotated[NDArray[np.float64], Array("float64", 4, True)]
-OutIntCube = Annotated[NDArray[np.int64], Array("int64", 3, True)]
-
 # Further entries of `marks`, and those of `values`.
-TASK, MODEL, REQUEST, STEPS, FRESH, WASTED, IDLE, STRIKES, MARKS = 6, 7, 8, 9, 10, 11, 12, 13, 14
+TASK, MODEL, REQUEST, STEPS, FRESH, WASTED, IDLE, STRIKES, LED, MARKS = range(6, 16)
 OBJECTIVE, LOSS, LENGTH, PREDICTED, GAP, BEST, LEVEL, DECREMENT, VALUES = 0, 1, 2, 3, 4, 5, 6, 7, 8
 OPEN, EVALUATE, CURVE = 0, 1, 2  # requests
 RUNNING, CONVERGED, STOPPED, SEPARABLE = 0, 1, 2, 3
-VECTORS = 16 + 2 * MEMORY
-TRIAL = 4  # the table that holds the point to evaluate
 
 
 class Settings(NamedTuple):
@@ -86,46 +62,6 @@ class Settings(NamedTuple):
     plain: bool  # every coefficient is a variable, and every step has a new Hessian
     tol: float
     max_iter: int
-
-
-class Tasks(NamedTuple):
-    """The tasks, and room for their results. See ``Columns`` for the arrays of shape (tasks, p)."""
-
-    y: Mat  # (slabs, n)
-    weights: Mat  # (tasks, n), each row summing to 1
-    least: Vec  # a loss below this proves that the classes are separated
-    centres: Mat
-    inverses: Mat
-    l1: Mat
-    l2: Mat
-    alphas: Cube  # (tasks, models, 2): the multiples of the two penalties
-    starts: Cube  # (tasks, outputs, p + 1)
-    coefs: OutTables  # (tasks, models, outputs, p + 1), zero to begin with
-    reports: OutCube  # (tasks, models, 4): status, violation, steps and mean loss
-    history: OutCube  # (tasks, models, entries): the objective after each step
-    trail: OutCube  # (tasks, models * outputs, n): each solution's slopes, or no rows of them
-
-
-class Arena(NamedTuple):
-    """Work arrays, each with the workers along its first axis."""
-
-    marks: OutIntMat
-    values: OutMat
-    vectors: OutCube  # (VECTORS, variables)
-    indices: OutIntCube  # (6, variables)
-    products: OutCube
-    tables: OutTables  # (5, outputs, p + 1)
-    rows: OutCube  # (2 * outputs + 3, n)
-    panel: OutMat
-    squares: OutTables  # (2, capacity, capacity): the Hessian and its factor
-    scratch: OutCube
-    ends: OutIntMat
-    entries: OutIntMat
-    entry_values: OutMat
-    losses: OutMat  # (lanes,)
-    sums: OutTables  # (lanes, outputs, p + 1)
-    curvatures: OutTables  # (lanes, capacity, capacity)
-    blocks: OutTables  # (lanes, capacity + 2, rows)
 
 
 class Task(NamedTuple):
@@ -168,7 +104,7 @@ def hessian_cost(task: Task, it: Iterate) -> float:
         products = stored * (30.0 + 3.0 * stored / X.n) + 40.0 * size * size
     else:
         products = stored * (3.0 + size / (7.0 if task.table.shape[0] == 1 else 4.0))
-    return (products + size**3 / 12.0) / pass_cost(task, it)
+    return (products + size**3 / 12.0 + 20.0 * size * size) / pass_cost(task, it)
 
 
 @kernel
@@ -250,7 +186,9 @@ def open_model(task: Task, ws: WorkingSet, it: Iterate, model: int) -> None:
     """Turn to a penalty, from the current point."""
     set_penalties(task.data, ws, it, 0, task.alphas[model, 0], task.alphas[model, 1])
     it.marks[MODEL], it.marks[STEPS], it.marks[IDLE], it.marks[STRIKES] = model, 0, 0, 0
-    task.values[OBJECTIVE] = task.values[LOSS] + penalty(it, it.x)
+    for v in range(it.marks[SIZE]):
+        it.miss[v] = it.x[v] - it.miss[v] if model and it.marks[LED] else 0.0
+    it.marks[LED], task.values[OBJECTIVE] = 0, task.values[LOSS] + penalty(it, it.x)
     task.values[BEST], task.values[DECREMENT] = inf, inf
 
 
@@ -311,11 +249,16 @@ def take_step(settings: Settings, task: Task, ws: WorkingSet, it: Iterate, s: Ac
     if 0 < marks[BUILT] < marks[SIZE]:
         marks[REQUEST] = CURVE
         return RUNNING
-    curvature = min(0.5 * values[LOSS], 1.0 / max(len(task.table), 4)) + 1e-100
-    predicted = propose(it, s, settings.lasso, curvature)
+    if not marks[BUILT] and not len(X.starts):
+        fill(it.diagonal[: marks[SIZE]], min(0.5 * values[LOSS], 1.0 / max(len(task.table), 4)) + 1e-100)
+    elif not marks[BUILT] and (marks[STEPS] < 4 or marks[STEPS] % 8 == 0 or not marks[PAIRS]):
+        sparse_diagonal(X, ws, it, task.slopes)
+    predicted = propose(it, s, settings.lasso)
     if not predicted < 0.0 and marks[PAIRS]:
         marks[PAIRS] = 0
-        predicted = propose(it, s, settings.lasso, curvature)
+        predicted = propose(it, s, settings.lasso)
+    if model and not marks[STEPS] and not watching:
+        predicted, marks[LED] = lead(it, predicted), 1
     status = watch(task, it, predicted, target) if watching else RUNNING
     if status == RUNNING:
         values[PREDICTED] = predicted
@@ -356,107 +299,3 @@ def advance(settings: Settings, task: Task, ws: WorkingSet, it: Iterate, s: Acti
             values[LEVEL] = 0.0
             admit(task.data, ws, it, l1, l2, 0.0, 1.2 if model else 0.0)
             keep_pulls(ws, ws.earlier)
-
-
-@kernel
-def make_pass(
-    a: Arena, worker: int, lane: int, task: Task, ws: WorkingSet, sample: Sample, intercepts: int
-) -> None:
-    """Make one lane's share of the pass that is asked for."""
-    marks, X, lanes = a.marks[worker], task.data.X, a.losses.shape[1]
-    first, last, size, sparse = X.n * lane // lanes, X.n * (lane + 1) // lanes, marks[SIZE], len(X.starts) > 0
-    if task.data.screened and not sparse:
-        X = Matrix(ws.panel, 1, X.n, X.starts, X.rows, X.n, X.p)
-    if marks[REQUEST] == EVALUATE:
-        task.losses[lane] = evaluate(
-            X, ws.columns, marks[WIDTH], sample, task.table, first, last, task.sums[lane]
-        )
-        return
-    if not marks[BUILT]:
-        freeze(sample, first, last)
-    if sparse:
-        rows = Transpose(a.ends[worker], a.entries[worker], a.entry_values[worker])
-        transpose(X, ws.columns, ws.of, intercepts, size, rows)
-        curve_sparse(rows, sample, ws.of, intercepts, size, task.curvatures[lane])
-    else:
-        curve_dense(
-            X, sample, ws.of, marks[BUILT], size, first, last, a.blocks[worker, lane], task.curvatures[lane]
-        )
-
-
-@kernel
-def work_on_task(
-    settings: Settings, X: Matrix, tasks: Tasks, a: Arena, worker: int, lane: int, budget: float
-) -> float:
-    """Make one lane of a pass or, with a lane of -1, advance. See ``run``. Return the budget left."""
-    marks, vectors, indices, tables = a.marks[worker], a.vectors[worker], a.indices[worker], a.tables[worker]
-    t, rows = marks[TASK], a.rows[worker]
-    slab, outputs = t // (len(tasks.weights) // len(tasks.y)), tables.shape[1]
-    own = Matrix(X.values[slab * X.n * X.row_step :], X.row_step, X.column_step, X.starts, X.rows, X.n, X.p)
-    screened = settings.lasso and not settings.plain
-    data = Columns(own, tasks.centres[t], tasks.inverses[t], tasks.l1[t], tasks.l2[t], screened)
-    of = Variables(indices[0], indices[1], vectors[0], vectors[1])
-    ws = WorkingSet(of, indices[2], indices[3], a.panel[worker], tables[0], tables[1], tables[2], tables[3])
-    sample = Sample(
-        tasks.y[slab], tasks.weights[t], settings.loss, rows[:outputs], rows[outputs : 2 * outputs],
-        rows[2 * outputs :],
-    )  # fmt: skip
-    task = Task(
-        data, tasks.alphas[t], tasks.least[t], tasks.coefs[t], tasks.reports[t], tasks.history[t],
-        tasks.trail[t],
-        a.values[worker], vectors[2:4], tables[TRIAL], sample.slopes, a.losses[worker], a.sums[worker],
-        a.curvatures[worker],
-    )  # fmt: skip
-    it = Iterate(
-        vectors[4], vectors[5], vectors[6], vectors[7], vectors[8], vectors[16 : 16 + MEMORY],
-        vectors[16 + MEMORY :], a.products[worker], vectors[9:13], a.squares[worker, 0], marks,
-    )  # fmt: skip
-    s = ActiveSet(
-        vectors[13],
-        vectors[14],
-        vectors[15],
-        indices[4],
-        indices[5, :1],
-        a.squares[worker, 1],
-        a.scratch[worker],
-    )
-    while True:
-        if marks[REQUEST] == OPEN:
-            fill(task.values, 0.0)
-            open_set(data, ws, it, settings.intercepts, tasks.starts[t])
-            marks[BUILT], marks[NEWEST], marks[WASTED] = 0, 0, 3 * len(task.alphas) - 3
-            open_model(task, ws, it, 0)
-            task.values[GAP] = inf
-            try_step(task, ws, it, 0.0)
-        else:
-            if lane >= 0 or budget > 0.0:
-                make_pass(a, worker, max(lane, 0), task, ws, sample, settings.intercepts)
-                if lane >= 0:
-                    return 0.0
-                budget -= pass_cost(task, it) * (hessian_cost(task, it) if marks[REQUEST] == CURVE else 1.0)
-            advance(settings, task, ws, it, s)
-        if marks[REQUEST] == OPEN:
-            marks[TASK] += len(a.marks)
-            return budget
-        if budget <= 0.0:
-            return 0.0
-
-
-@kernel
-def work(settings: Settings, X: Matrix, tasks: Tasks, a: Arena, lanes: int, budget: float, job: int) -> None:
-    """Do one job of ``run``."""
-    worker, lane = 0 if lanes else job, job if lanes else -1
-    while a.marks[worker, TASK] < len(tasks.weights):
-        budget = work_on_task(settings, X, tasks, a, worker, lane, budget)
-        if budget <= 0.0:
-            return
-
-
-@parallel_kernel
-def run(settings: Settings, X: Matrix, tasks: Tasks, a: Arena, lanes: int, budget: float) -> None:
-    """Let each worker go on with its tasks, for about ``budget`` multiplications in passes of its own.
-
-    With no budget a worker only takes in a pass that was made for it. With ``lanes``, worker 0's is made.
-    """
-    for job in prange(max(lanes, a.marks.shape[0])):
-        work(settings, X, tasks, a, lanes, budget, job)

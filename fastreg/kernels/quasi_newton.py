@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from fastreg.kernels.active_set import ActiveSet, Quadratic, find_gradient, minimise, restart
 from fastreg.kernels.blas import PLAIN, TRANSPOSED, UPPER, dgemv, dpotrf, dtrsv
+from fastreg.kernels.cholesky import backward, forward
 from fastreg.kernels.linalg import axpy, copy, dot, fill
 from fastreg.kernels.losses import residual, shrink
-from fastreg.kernels.runtime.language import OutInts, OutMat, OutVec, kernel
+from fastreg.kernels.runtime.language import OutInts, OutMat, OutVec, Vec, kernel
 
 MEMORY = 8
 DAMPING = 1e-12  # the share of its diagonal added to a Hessian, which may be singular
@@ -30,6 +31,8 @@ class Iterate(NamedTuple):
     l1: OutVec
     l2: OutVec
     direction: OutVec
+    diagonal: OutVec  # the loss's curvature, in a diagonal model
+    miss: OutVec  # how far the first step at the last penalty fell short of the solution
     moves: OutMat  # (MEMORY, variables): the last changes of x, in a ring
     changes: OutMat  # and of the gradient
     products: OutMat  # (2, MEMORY): move @ change, and scratch
@@ -85,7 +88,27 @@ def factorise(it: Iterate, s: ActiveSet, lasso: bool) -> None:
 
 
 @kernel
-def solve_model(it: Iterate, s: ActiveSet, lasso: bool, curvature: float) -> None:
+def solve_on_face(it: Iterate, s: ActiveSet) -> bool:
+    """Try the model's minimum with the signs of x, by the lasso's factor alone. Tell whether they hold."""
+    gradient, slack, step, moves = it.spare[0], it.spare[1], it.direction, s.scratch[1, : s.count[0]]
+    for v in range(it.marks[SIZE]):
+        if (it.x[v] == 0.0) != (s.signs[v] == 0.0) or (it.x[v] == 0.0 and abs(gradient[v]) > it.l1[v]):
+            return False
+        step[v] = 0.0
+    for a in range(len(moves)):
+        moves[a] = -slack[s.order[a]]
+    forward(s.factor, moves)
+    backward(s.factor, moves)
+    for a in range(len(moves)):
+        v = s.order[a]
+        step[v] = moves[a]
+        if it.l1[v] > 0.0 and (it.x[v] + moves[a]) * it.x[v] <= 0.0:
+            return False
+    return True
+
+
+@kernel
+def solve_model(it: Iterate, s: ActiveSet, lasso: bool) -> None:
     """Find the minimum of the model whose gradient at x is ``spare[0]``, and write the step to it."""
     size, gradient, step = it.marks[SIZE], it.spare[0], it.direction
     if not it.marks[BUILT]:
@@ -93,12 +116,14 @@ def solve_model(it: Iterate, s: ActiveSet, lasso: bool, curvature: float) -> Non
         if it.marks[PAIRS]:
             move, change, total = it.moves[it.marks[NEWEST]], it.changes[it.marks[NEWEST]], 0.0
             for v in range(size):
-                total += change[v] * change[v] / (curvature + it.l2[v]) if move[v] != 0.0 else 0.0
+                total += change[v] * change[v] / (it.diagonal[v] + it.l2[v]) if move[v] != 0.0 else 0.0
             scale = it.products[0, it.marks[NEWEST]] / total
         for v in range(size):
-            length = scale / (curvature + it.l2[v])
+            length = scale / (it.diagonal[v] + it.l2[v])
             step[v] = shrink(it.x[v] - length * gradient[v], length * it.l1[v]) - it.x[v]
     elif lasso:
+        if solve_on_face(it, s):
+            return
         q = Quadratic(it.hessian, it.spare[2, :size], it.spare[3, :size], it.l1, it.l2, 0.0, False)
         for v in range(size):
             it.spare[2, v] = it.l2[v] * it.x[v] - gradient[v]
@@ -115,11 +140,8 @@ def solve_model(it: Iterate, s: ActiveSet, lasso: bool, curvature: float) -> Non
 
 
 @kernel
-def propose(it: Iterate, s: ActiveSet, lasso: bool, curvature: float) -> float:
-    """Write a step to ``direction``, and return the change of objective that the gradient predicts for it.
-
-    ``curvature`` is the loss's in a diagonal model.
-    """
+def propose(it: Iterate, s: ActiveSet, lasso: bool) -> float:
+    """Write a step to ``direction``, and return the change of objective that the gradient predicts for it."""
     size, shares = it.marks[SIZE], it.products[1]
     gradient, slack, step = it.spare[0, :size], it.spare[1, :size], it.direction[:size]
     for v in range(size):
@@ -130,19 +152,38 @@ def propose(it: Iterate, s: ActiveSet, lasso: bool, curvature: float) -> float:
         shares[pair] = dot(slack, it.moves[pair]) / it.products[0, pair]
         axpy(-shares[pair], it.changes[pair, :size], slack)
     axpy(1.0, slack, gradient)
-    solve_model(it, s, lasso, curvature)
+    solve_model(it, s, lasso)
     for v in range(size):
         slack[v] = it.x[v] + step[v]  # its signs are kept
     for age in range(it.marks[PAIRS] - 1, -1, -1):
         pair = (it.marks[NEWEST] + MEMORY - age) % MEMORY
         axpy(-shares[pair] - dot(step, it.changes[pair]) / it.products[0, pair], it.moves[pair, :size], step)
-    if not lasso:
-        return dot(step, it.gradient)
-    predicted = 0.0
-    for v in range(size):
+    return keep_signs(it, slack) if lasso else dot(step, it.gradient)
+
+
+@kernel
+def keep_signs(it: Iterate, signs: Vec) -> float:
+    """Stop each coefficient at zero where the step would take it against ``signs``. Return as ``propose``."""
+    step, predicted = it.direction, 0.0
+    for v in range(it.marks[SIZE]):
         x = it.x[v]
-        if it.l1[v] > 0.0 and (x + step[v]) * slack[v] <= 0.0:
-            step[v] = -x
-        growth = (step[v] if x > 0.0 else -step[v]) if x * (x + step[v]) > 0.0 else abs(x + step[v]) - abs(x)
-        predicted += it.gradient[v] * step[v] + it.l1[v] * growth
+        move = -x if it.l1[v] > 0.0 and (x + step[v]) * signs[v] <= 0.0 else step[v]
+        growth = (move if x > 0.0 else -move) if x * (x + move) > 0.0 else abs(x + move) - abs(x)
+        step[v] = move
+        predicted += it.gradient[v] * move + it.l1[v] * growth
+    return predicted
+
+
+@kernel
+def lead(it: Iterate, predicted: float) -> float:
+    """Add the last miss to the first step at a penalty, and leave its own aim in ``miss``. Return as above."""
+    size, plain = it.marks[SIZE], it.spare[0]
+    for v in range(size):
+        plain[v] = it.direction[v]
+        it.direction[v] += it.miss[v]
+        it.miss[v] = it.x[v] + plain[v]
+    led = keep_signs(it, it.miss)
+    if led < 0.5 * predicted:
+        return led
+    copy(plain[:size], it.direction)
     return predicted

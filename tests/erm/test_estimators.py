@@ -200,7 +200,7 @@ def test_classes_go_one_against_the_rest(solver):
 
 
 def test_early_stopping_keeps_the_best_coefficients(backend):
-    X, y = regression(100, 70, noise=4)
+    X, y = regression(100, 60, true=30, noise=3)
     options = {"solver": "gd", "alpha": 0, "early_stopping": True, "validation_fraction": 0.3}
     model = fr.ERMRegressor(**options).fit(X, y)
     best = model.validation_history_.argmin()

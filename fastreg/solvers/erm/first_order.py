@@ -18,7 +18,7 @@ from fastreg.progress import Progress
 from fastreg.solvers.erm.options import LOSSES, SCHEDULES, Descent, ErmOptions
 
 _METHODS = {"gd": updates.DESCENT, "sgd": updates.DESCENT, "adam": updates.ADAM, "adamw": updates.ADAMW}
-_PROFILED_ROWS = 4096  # enough to scale the steps by
+_PROFILED_ROWS = 1024  # enough to scale the steps by
 _BUDGET = 10**8  # entries of X between returns to Python
 
 
@@ -38,7 +38,8 @@ def descend(
     rows = np.count_nonzero(weights, axis=1)
     weights = weights * (rows / weights.sum(axis=1))[:, None]
     if memory is None:
-        memory = _begin(_as_rows(X, batch.slabs), y, weights, options, alphas, outputs)
+        plain = weights if options.class_weight is None else batch.weights * (weights > 0)
+        memory = _begin(_as_rows(X, batch.slabs), y, plain, options, alphas, outputs)
     columns, vectors, state = memory["columns"], memory["vectors"].copy(), memory["state"].copy()
     state[:, [epochs.STATUS, epochs.EPOCH, epochs.WAITED]] = 0
     X = _as_rows(_stored_in_full(X, columns[:, 0, :p].any(axis=0)) if data.sparse else X, batch.slabs)

@@ -10,6 +10,7 @@ from fastreg.design.cluster import ClusterBatch
 from fastreg.design.data import Data
 from fastreg.design.limits import Floats
 from fastreg.kernels import newton
+from fastreg.kernels.newton_tasks import TRIAL
 from fastreg.solvers.logistic.design import Design, LogisticOptions, column_moments, column_units, shifted
 from fastreg.solvers.logistic.engine import allocate, derivatives, drive, pose
 from fastreg.solvers.logistic.problem import LogisticProblem
@@ -49,7 +50,7 @@ class ClusterProblem(LogisticProblem):
         def make_pass() -> None:
             # The Hessian came with the gradient, so a request for it is already served.
             if arena.marks[0, newton.REQUEST] == newton.EVALUATE:
-                arena.losses[0], arena.sums[0], lower = self.derivatives(arena.tables[0, newton.TRIAL].copy())
+                arena.losses[0], arena.sums[0], lower = self.derivatives(arena.tables[0, TRIAL].copy())
                 arena.curvatures[0, 0, : len(lower), : len(lower)] = lower
 
         found = drive(problem, arena, make_pass)

@@ -13,7 +13,6 @@ from fastreg.design.batch import Batch
 from fastreg.design.cluster import ClusterBatch
 from fastreg.design.features import Features
 from fastreg.design.limits import Floats, Indices, check_count, check_flag, check_number, reserve
-from fastreg.kernels.spreads import spread
 
 _FAR = 16.0  # standard deviations from zero, past which a column is shifted before it is centred implicitly
 
@@ -128,17 +127,8 @@ def row_weights(batch: Batch, factors: Floats | None) -> Floats:
 
 def column_moments(batch: Batch) -> tuple[Floats, Floats]:
     """Give each task's column means and variances, (tasks, p). A constant column has variance 0."""
-    if batch.data is None or batch.data.sparse:
-        found = batch.statistics
-        return found.means[:, : batch.p], found.squares[:, : batch.p] / found.weight[:, None]
-    X, weighting = batch.matrix, batch.weighting
-    pieces = min(X.n * X.p // 2**17, 8 // batch.tasks) or 1
-    bands, strips = (pieces, 1) if X.n >= X.p else (1, max(pieces, X.p // 4096))
-    both = np.zeros((2, batch.tasks, bands, X.p))
-    spread(X, weighting, both[0], both[1], strips)
-    offsets, squares = both.sum(axis=2) / weighting.totals[:, None]
-    anchors = weighting.anchors + np.arange(batch.tasks) // weighting.tasks_per_slab * X.n
-    return batch.data.X[anchors] + offsets, np.maximum(squares - offsets * offsets, 0)
+    found = batch.statistics
+    return found.means[:, : batch.p], found.squares[:, : batch.p] / found.weight[:, None]
 
 
 def column_units(means: Floats, variances: Floats, slabs: int, options: LogisticOptions) -> list[Floats]:

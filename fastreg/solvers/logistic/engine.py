@@ -10,7 +10,8 @@ from fastreg.design.limits import Floats, reserve
 from fastreg.kernels import newton
 from fastreg.kernels.active_set import SCRATCH_ROWS
 from fastreg.kernels.columns import Matrix
-from fastreg.kernels.newton import Arena, Settings, Tasks
+from fastreg.kernels.newton import Settings
+from fastreg.kernels.newton_tasks import VECTORS, Arena, Tasks, run
 from fastreg.kernels.quasi_newton import MEMORY, SIZE
 from fastreg.kernels.runtime.threads import thread_count
 from fastreg.progress import Progress
@@ -59,7 +60,7 @@ def allocate(problem: Problem, workers: int, lanes: int) -> Arena:
     entries = outputs * (len(X.rows) + X.n) * (sparse and capacity > 0)
     floats = {
         "values": (newton.VALUES,),
-        "vectors": (newton.VECTORS, variables),
+        "vectors": (VECTORS, variables),
         "products": (2, MEMORY),
         "tables": (5, outputs, X.p + 1),
         "rows": (2 * outputs + 3, X.n),
@@ -92,7 +93,7 @@ def drive(problem: Problem, arena: Arena, make_pass: Callable[[], None] | None =
         while marks[:, newton.TASK].min() < tasks:
             if make_pass and marks[0, newton.REQUEST] != newton.OPEN:
                 make_pass()
-            newton.run(*problem, arena, 0, 0.0 if make_pass else _BUDGET)
+            run(*problem, arena, 0, 0.0 if make_pass else _BUDGET)
             before, done = done, np.count_nonzero(problem.tasks.reports[..., 0])
             progress.advance(done - before)
     return problem.tasks
@@ -102,7 +103,7 @@ def minimise(problem: Problem) -> Tasks:
     """Fill in the problem's results: many tasks a worker each, and one large task in lanes of rows."""
     tasks, lanes = len(problem.tasks.weights), _lanes(problem)
     arena = allocate(problem, min(thread_count(), tasks), lanes)
-    return drive(problem, arena, (lambda: newton.run(*problem, arena, lanes, 0.0)) if lanes > 1 else None)
+    return drive(problem, arena, (lambda: run(*problem, arena, lanes, 0.0)) if lanes > 1 else None)
 
 
 def derivatives(design: Design, settings: Settings, coefs: Floats) -> tuple[float, Floats, Floats]:
@@ -114,10 +115,10 @@ def derivatives(design: Design, settings: Settings, coefs: Floats) -> tuple[floa
     problem = pose(design, settings._replace(lasso=False, plain=True), np.zeros((1, 1, 2)), coefs[None])
     lanes = _lanes(problem)
     arena = allocate(problem, 1, lanes)
-    newton.run(*problem, arena, 0, 0.0)
+    run(*problem, arena, 0, 0.0)
     for request in newton.EVALUATE, newton.CURVE:
         arena.marks[0, newton.REQUEST] = request
-        newton.run(*problem, arena, lanes, 0.0)
+        run(*problem, arena, lanes, 0.0)
     size = arena.marks[0, SIZE]
     return arena.losses.sum(), arena.sums[0].sum(axis=0), arena.curvatures[0, :, :size, :size].sum(axis=0)
 

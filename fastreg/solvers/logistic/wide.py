@@ -122,7 +122,7 @@ def _row_space(Z: Floats, ridge: float) -> tuple[Floats, Floats, Any]:
     parts = np.zeros((4 if Z.size > 2**17 else 1, n, n))
     row_grams(as_matrix(Z), parts)
     gram = parts.sum(axis=0)
-    if not 0 < EPS * gram.diagonal().max() * n < 1e-9 * ridge:
+    if not 0 < EPS * gram.diagonal().max() * np.sqrt(n) < 1e-8 * ridge:
         order = np.argsort(-np.einsum("ij,ij->j", Z, Z))  # so that small columns keep their digits
         Q, R = qr(Z[:, order].T, mode="economic", overwrite_a=True, check_finite=False)
         return R.T, Q[np.argsort(order)].T, None
