@@ -11,8 +11,8 @@ import fastreg as fr
 def main():
     truth = np.r_[3.0, -2.0, 1.0, 0.5, np.zeros(16)]
     rng = da.random.default_rng(0)
-    X = rng.standard_normal((1_000_000, 20), chunks=(100_000, 20))
-    y = X @ truth + rng.standard_normal(1_000_000, chunks=100_000)
+    X = rng.standard_normal((400_000, 20), chunks=(50_000, 20))
+    y = X @ truth + rng.standard_normal(400_000, chunks=50_000)
 
     private = {
         "host": "127.0.0.1",
