@@ -3,16 +3,12 @@
 Small matrices are factored in plain loops: a LAPACK call would cost more than the arithmetic.
 """
 
-from math import sqrt
-from typing import Annotated, NamedTuple
+from math import sin, sqrt
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from fastreg.kernels.blas import PLAIN, UPPER, VECTORS, dpocon, dpotrf, dsyevd, dtrtri
+from fastreg.kernels.blas import PLAIN, UPPER, dpotrf, dtrtri
 from fastreg.kernels.linalg import axpy, dot, fill
 from fastreg.kernels.runtime.language import (
-    Array,
     Cube,
     Mat,
     OutCube,
@@ -24,9 +20,6 @@ from fastreg.kernels.runtime.language import (
     parallel_kernel,
     prange,
 )
-
-OutInt32s = Annotated[NDArray[np.int32], Array("int32", 1, True)]
-OutInt32Mat = Annotated[NDArray[np.int32], Array("int32", 2, True)]
 
 CONDITION_LIMIT = 1e6  # a Gram matrix worse than this leaves fewer than ten digits
 LOOP_SIZE = 32  # the largest matrix that is factored without LAPACK
@@ -58,7 +51,6 @@ class Scratch(NamedTuple):
     matrices: OutCube  # (workers, m, m)
     vectors: OutCube  # (workers, 5 + targets, m)
     lanes: OutCube  # (workers, 2 * m + 3, LANES)
-    integers: OutInt32Mat  # (workers, m)
 
 
 @kernel
@@ -100,8 +92,30 @@ def inverse_diagonal(factor: OutMat, out: OutVec) -> None:
 
 
 @kernel
+def substitute(factor: Mat, w: OutVec) -> None:
+    """Solve in place from a Cholesky factor."""
+    m = factor.shape[0]
+    for i in range(m):
+        w[i] = (w[i] - dot(factor[i, :i], w)) / factor[i, i]
+    for i in range(m - 1, -1, -1):
+        w[i] /= factor[i, i]
+        axpy(-w[i], factor[i, :i], w)
+
+
+@kernel
+def inverse_norm(factor: Mat, probe: OutVec) -> float:
+    """Estimate the inverse's norm by inverse iteration, which is quickest when that norm stands out."""
+    for i in range(probe.shape[0]):
+        probe[i] = sin(1.0 + i * i)
+    substitute(factor, probe)
+    before = dot(probe, probe)
+    substitute(factor, probe)
+    return sqrt(dot(probe, probe) / before)
+
+
+@kernel
 def solve_by_cholesky(
-    systems: Systems, task: int, model: int, out: Solutions, matrix: OutMat, vectors: OutMat, ints: OutInt32s
+    systems: Systems, task: int, model: int, out: Solutions, matrix: OutMat, vectors: OutMat
 ) -> bool:
     """Solve one system scaled to a unit diagonal, and tell whether it is well conditioned."""
     products, penalties, alpha = systems.products[task], systems.penalties[task], systems.alphas[task, model]
@@ -118,16 +132,14 @@ def solve_by_cholesky(
     for target in range(targets):
         w = out.values[task, model * targets + target]
         for i in range(m):
-            w[i] = (products[m + target, i] * scales[i] - dot(matrix[i, :i], w)) / matrix[i, i]
-        for i in range(m - 1, -1, -1):
-            share = w[i] / matrix[i, i]
-            axpy(-share, matrix[i, :i], w)
-            w[i] = share * scales[i]
+            w[i] = products[m + target, i] * scales[i]
+        substitute(matrix, w)
+        for i in range(m):
+            w[i] *= scales[i]
     if m <= LOOP_SIZE or (systems.need_df and alpha > 0.0):
         inverse_diagonal(matrix, diagonal)
     else:  # the inverse's norm bounds its diagonal, and is estimated in O(m^2) time
-        dpocon(UPPER, m, matrix, m, 1.0, diagonal, vectors[2], ints)
-        fill(diagonal, 1.0 / diagonal[0])
+        fill(diagonal, inverse_norm(matrix, vectors[2]))
     df = 0.0
     for i in range(m):
         if scales[i] > 0.0:
@@ -250,7 +262,7 @@ def solve_by_reduction(
 def solve_share(systems: Systems, out: Solutions, scratch: Scratch, worker: int) -> None:
     """Do one worker's share of ``solve_systems``."""
     tasks, models, workers = out.df.shape[0], out.df.shape[1], scratch.matrices.shape[0]
-    matrix, vectors, ints = scratch.matrices[worker], scratch.vectors[worker], scratch.integers[worker]
+    matrix, vectors = scratch.matrices[worker], scratch.vectors[worker]
     for task in range(tasks * worker // workers, tasks * (worker + 1) // workers):
         shared = models >= SHARED_MODELS
         for j in range(matrix.shape[0]):
@@ -261,7 +273,7 @@ def solve_share(systems: Systems, out: Solutions, scratch: Scratch, worker: int)
         for model in range(models - 1, -1, -1):  # the weakest penalty is usually last, and the first to fail
             if shared and out.df[task, model] >= 0.0:
                 continue
-            if not solve_by_cholesky(systems, task, model, out, matrix, vectors, ints):
+            if not solve_by_cholesky(systems, task, model, out, matrix, vectors):
                 out.solved[task] = 0
                 break
 
@@ -271,25 +283,3 @@ def solve_systems(systems: Systems, out: Solutions, scratch: Scratch) -> None:
     """Solve every system that is well conditioned. An unknown with a zero on G's diagonal is set to 0."""
     for worker in prange(scratch.matrices.shape[0]):
         solve_share(systems, out, scratch, worker)
-
-
-@kernel
-def diagonalise_share(
-    matrices: OutCube, values: OutMat, work: OutMat, ints: OutInt32Mat, worker: int
-) -> None:
-    """Do one worker's share of ``diagonalise_all``."""
-    tasks, m, workers = values.shape[0], values.shape[1], work.shape[0]
-    for task in range(tasks * worker // workers, tasks * (worker + 1) // workers):
-        failed = dsyevd(
-            VECTORS, UPPER, m, matrices[task], m, values[task],
-            work[worker], work.shape[1], ints[worker], ints.shape[1],
-        )  # fmt: skip
-        if failed:
-            fill(values[task], 0.0)
-
-
-@parallel_kernel
-def diagonalise_all(matrices: OutCube, values: OutMat, work: OutMat, ints: OutInt32Mat) -> None:
-    """Replace each lower triangle by its eigenvectors, one a row, in ascending order of ``values``."""
-    for worker in prange(work.shape[0]):
-        diagonalise_share(matrices, values, work, ints, worker)

@@ -106,6 +106,21 @@ def test_nearly_dependent_columns_do_not_square_the_condition_number(copies, rng
     assert_allclose(path.coefs[0], reference.exact_ridge(X, y, 0)[1:], rtol=1e-5)
 
 
+def test_a_large_matrix_is_found_ill_conditioned_without_its_inverse():
+    X, y = regression(200, 50)
+    X[:, 7] = X[:, 30] - X[:, 31]
+    assert_close(
+        solve_ridge(check_input(X, y), np.zeros((1, 1)), RidgeOptions()).coefs[0, 0, 0],
+        reference.ridge(X, y, 0)[0],
+    )
+    X[:, 7] += 1e-6 * np.sin(np.arange(200))
+    assert_close(
+        solve_ridge(check_input(X, y), np.zeros((1, 1)), RidgeOptions()).coefs[0, 0, 0],
+        reference.ridge(X, y, 0)[0],
+        1e-7,
+    )
+
+
 @pytest.mark.parametrize("n", [20, 40_000])
 def test_large_duplicates_share_equally_beside_a_tiny_column(n, rng):
     Z, y = rng.normal(size=(2, n, 2))

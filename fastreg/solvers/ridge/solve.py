@@ -112,10 +112,8 @@ def _run(systems: Systems, targets: int) -> tuple[Floats, Floats, NDArray[np.int
     out = Solutions(
         np.zeros((tasks, models * targets, m)), np.zeros((tasks, models)), np.empty(tasks, np.int64)
     )
-    scratch = Scratch(
-        np.empty((workers, m, m)), np.empty((workers, 5 + targets, m)),
-        np.empty((workers, 2 * m + 3, LANES)), np.empty((workers, m), np.int32),
-    )  # fmt: skip
+    shapes = (m, m), (5 + targets, m), (2 * m + 3, LANES)
+    scratch = Scratch(*(np.empty((workers, *shape)) for shape in shapes))
     step = max(ROUND_WORK // work, workers)
     for start in range(0, tasks, step):
         span = slice(start, start + step)

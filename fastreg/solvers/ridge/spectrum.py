@@ -1,5 +1,6 @@
 """Diagonalised ridge problems, which give every penalty's fit, degrees of freedom and leverages."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -11,13 +12,13 @@ from fastreg.design.batch import Batch
 from fastreg.design.factor import factorise
 from fastreg.design.limits import Floats, reserve
 from fastreg.design.products import matmul
-from fastreg.kernels.ridge import diagonalise_all
-from fastreg.kernels.runtime.threads import thread_count, use_threads
+from fastreg.kernels.runtime.threads import thread_count
 from fastreg.solvers.ridge.careful import diagonalise, warn_if_digits_lost
-from fastreg.solvers.ridge.equations import ROUND_WORK, Dual, count_workers, is_wide, normal_equations
+from fastreg.solvers.ridge.equations import Dual, is_wide, normal_equations
 from fastreg.solvers.ridge.options import RidgeOptions
 
 _SPREAD_LIMIT = 1e7  # eigenvalues of a Gram matrix that span more than this leave fewer than nine digits
+_EIGEN_WORK = 2**20  # cubed orders that repay a thread's turn
 _known: WeakKeyDictionary[Batch, tuple[Any, "Spectrum"]] = WeakKeyDictionary()
 
 
@@ -181,13 +182,20 @@ def _gram_spectrum(batch: Batch, options: RidgeOptions, floors: Floats) -> tuple
 
 
 def _diagonalise(matrices: Floats) -> Floats:
-    tasks, m, _ = matrices.shape
-    values, workers = np.empty((tasks, m)), count_workers(tasks, 8 * m**3 + 2**15)
-    work, ints = np.empty((workers, 2 * m * m + 70 * m + 1)), np.empty((workers, 5 * m + 3), np.int32)
-    step = max(ROUND_WORK // (8 * m**3 + 2**15), workers)
-    for start in range(0, tasks, step):
-        with use_threads(workers):
-            diagonalise_all(matrices[start : start + step], values[start : start + step], work, ints)
+    """Replace each lower triangle by its eigenvectors, one a row, and give the ascending eigenvalues."""
+    (tasks, m, _), values = matrices.shape, np.empty(matrices.shape[:2])
+    step = max(_EIGEN_WORK // (m**3 + 2**12), 1)
+
+    def run(start: int) -> None:
+        span = slice(start, start + step)
+        values[span], vectors = np.linalg.eigh(matrices[span])
+        matrices[span] = vectors.mT
+
+    if tasks <= step:
+        run(0)
+    else:
+        with ThreadPoolExecutor(thread_count()) as pool:
+            list(pool.map(run, range(0, tasks, step)))
     return values
 
 
