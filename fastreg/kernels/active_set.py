@@ -246,7 +246,7 @@ def minimise(q: Quadratic, s: ActiveSet, alpha: float, max_rounds: int) -> int:
         if settled or rounds:  # at a new penalty, the active columns move before the violators are known
             offered = find_violators(q, s, s.gradient, alpha, noise)
             if not offered:
-                if settled or refinements == 2:
+                if settled or refinements == 20:
                     return rounds
                 refinements += 1
             elif s.count[0] == len(s.factor):

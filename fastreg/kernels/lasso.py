@@ -12,10 +12,11 @@ from fastreg.kernels.active_set import (
     minimise,
     refactor,
     restart,
+    rounding,
     unshrink,
 )
 from fastreg.kernels.descent import descend_gram
-from fastreg.kernels.linalg import copy, dot
+from fastreg.kernels.linalg import EPS, copy, dot
 from fastreg.kernels.runtime.language import (
     Cube,
     Ints,
@@ -108,7 +109,12 @@ def follow_path(
                 copy(s.gradient[:m], earlier)
             rounds = minimise(q, s, alpha, rules.max_rounds)
         copy(s.coef[:m], coef)
-        out.gaps[task, model], out.rounds[task, model] = duality_gap(q, alpha, s.coef, s.gradient), rounds
+        # Where large coefficients cancel, the rounding of G itself leaves the objective in doubt.
+        doubt = rounding(q.norms, 0.0, s.coef) ** 2 / (64.0 * EPS)
+        out.gaps[task, model], out.rounds[task, model] = (
+            duality_gap(q, alpha, s.coef, s.gradient) + doubt,
+            rounds,
+        )
         out.rss[task, model] = q.energy - dot(q.target, coef) - dot(coef[:m], s.gradient)
         if len(out.refits) and not unshrink(q, s, out.refits[task, model]):
             out.refits[task, model, 0] = nan

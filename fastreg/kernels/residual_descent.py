@@ -135,10 +135,32 @@ def refresh(X: Columns, sample: Sample, work: OutMat, m: int, active: OutInts) -
 
 
 @kernel
+def overshoot(work: Mat, active: Ints, alpha: float, positive: bool) -> float:
+    """Estimate twice what it would cost the objective to stop the step's coefficients at zero."""
+    total = 0.0
+    for a in range(len(active)):
+        j = active[a]
+        end = work[COEF, j] + work[STEP, a]
+        if end * work[COEF, j] < 0.0 and (positive or alpha * work[L1, j] > 0.0):
+            total += end * end * work[NORMS, j] * work[NORMS, j]
+    return total
+
+
+@kernel
 def conjugate_step(
-    X: Columns, sample: Sample, work: OutMat, active: Ints, alpha: float, drop: float, limit: int
+    X: Columns,
+    sample: Sample,
+    work: OutMat,
+    active: Ints,
+    alpha: float,
+    positive: bool,
+    drop: float,
+    limit: int,
 ) -> int:
-    """Find the Newton step on the active columns, until its squared residual falls by the factor ``drop``."""
+    """Find the Newton step on the active columns, until its squared residual falls by the factor ``drop``.
+
+    It ends early once the coefficients that it takes past zero would undo its gain. Return the iterations.
+    """
     k = len(active)
     step, slope, direction, inverse = work[STEP, :k], work[SLOPE, :k], work[DIRECTION, :k], work[PRODUCT, :k]
     size = 0.0
@@ -149,7 +171,7 @@ def conjugate_step(
         slope[a] = work[GRADIENT, j] - ridge * coef - alpha * (work[L1, j] if coef > 0.0 else -work[L1, j])
         direction[a] = slope[a] * inverse[a]
         size += slope[a] * direction[a]
-    goal, ridges = drop * size, work[L2]
+    goal, ridges, gain = drop * size, work[L2], 0.0
     for iteration in range(limit):
         curvature, diagonal = apply_columns(X, sample, work[MEANS], active, direction), 0.0
         for a in range(k):
@@ -166,7 +188,8 @@ def conjugate_step(
             step[a] += length * direction[a]
             slope[a] -= length * product
             size += slope[a] * slope[a] * inverse[a]
-        if size <= goal:
+        gain += length * before
+        if size <= goal or (iteration % 8 == 7 and overshoot(work, active, alpha, positive) > gain):
             return iteration + 1
         for a in range(k):
             direction[a] = slope[a] * inverse[a] + size / before * direction[a]
@@ -297,7 +320,9 @@ def solve_lane(X: Columns, lanes: Lanes, effort: Effort, lane: int) -> None:
             spent += 2
             if effort.accelerate and gap > tolerance:
                 drop = max((0.3 * tolerance / gap) ** 2, min(0.01 * changes, 0.03), 1e-6)
-                spent += conjugate_step(own, sample, work, active[:k], alpha, drop, effort.budget)
+                spent += conjugate_step(
+                    own, sample, work, active[:k], alpha, effort.positive, drop, effort.budget
+                )
                 take_step(own, sample, work, active[:k], alpha, effort.positive)
         refresh(own, sample, work, m, active)
         for a in range(m):

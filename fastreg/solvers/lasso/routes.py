@@ -79,7 +79,10 @@ def _solve_sparse(problem: Problem, alphas: Floats, relax: Floats | None) -> Fit
     if (gaps > max(problem.options.tol, 1e-12)).any():
         from sklearn.exceptions import ConvergenceWarning
 
-        message = f"the lasso stopped at a duality gap of {np.nanmax(gaps):.1e}, above tol: raise max_iter"
+        remedy = "raise max_iter"
+        if details["rounds"].max() < problem.options.max_iter:
+            remedy = "the columns are too nearly dependent for so small an alpha"
+        message = f"the lasso stopped at a duality gap of {np.nanmax(gaps):.1e}, above tol: {remedy}"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return Fits(coefs[:, :, None], intercepts, df, details, solved.columns)
 
