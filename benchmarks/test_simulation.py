@@ -107,7 +107,7 @@ def lasso_study(shape, count):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_lasso_paths(compare, shape):
-    count = size(1000 if shape == "100 x 20" else 200, 5)
+    count = size(1000 if shape == "100 x 20" else 400, 5)
     scenario, alphas, data, error = lasso_study(shape, count)
     compare(
         lambda: fr.bias_variance(fr.Lasso(), scenario, {"alpha": alphas}, n_repeats=count),
@@ -136,9 +136,19 @@ def test_a_billion_rows(compare):
     compare(lambda: run(10**9), floor=lambda: run(1000), within=1.1, target=None)
 
 
-@pytest.mark.parametrize("case", ["heavy tails, tuned lasso", "curve, polynomials"])
+@pytest.mark.parametrize(
+    "case", ["heavy tails, tuned lasso", "curve, polynomials", "fixed design", "bootstrap"]
+)
 def test_ten_million_rows(figure, backend, case):
+    X = np.random.default_rng(0).normal(size=(size(10**7, 1000), 3)) if "," not in case else None
+
     def run(n):
+        if X is not None:
+            y = X[:n].sum(axis=1)
+            scenario = (
+                FixedDesign(X[:n], y) if case == "fixed design" else Bootstrap(X[:n], y, X[:50], y[:50])
+            )
+            return fr.bias_variance(fr.Ridge(), scenario, n_repeats=3)
         if case.startswith("curve"):
             scenario = Curve(np.sin, n, noise_sd=0.3, high=6.0)
             return fr.bias_variance(fr.PolynomialRegression(), scenario, {"degree": range(10)}, n_repeats=3)

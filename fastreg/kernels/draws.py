@@ -120,13 +120,13 @@ def fill_bartlett(keys: Keys, counts: Ints, edges: Vec, out: OutCube) -> None:
 
 
 @kernel
-def autoregress(rho: float, rows: OutMat) -> None:
-    """Multiply each row by L, where ``L L'`` has the entries ``rho ** |i - j|``."""
+def autoregress(rho: float, p: int, rows: OutMat) -> None:
+    """Multiply each row's first p entries by L, where ``L L'`` has the entries ``rho ** |i - j|``."""
     fresh = sqrt(1.0 - rho * rho)
     for i in range(rows.shape[0]):
         row = rows[i]
         value = row[0]
-        for j in range(1, row.shape[0]):
+        for j in range(1, p):
             value = rho * value + fresh * row[j]
             row[j] = value
 

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from fastreg.design.limits import Floats, check_count, check_number
-from fastreg.scenarios.base import Noise, RowScenario, TestSet, check_vector, evaluate, function_name
+from fastreg.scenarios.base import RowScenario, check_vector
+from fastreg.scenarios.noise import Noise, evaluate, function_name
 from fastreg.scenarios.streams import Streams, Use
+from fastreg.scenarios.targets import TestSet
 
 _NODES = 64  # of one panel of the quadrature
 _MOST_PANELS = 32

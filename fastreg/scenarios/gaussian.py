@@ -13,9 +13,11 @@ from fastreg.design.features import Features
 from fastreg.design.limits import Floats, Indices, check_count, check_number, reserve
 from fastreg.kernels.draws import autoregress, autoregress_transposed
 from fastreg.kernels.moments import Stack
-from fastreg.scenarios.base import LinearTestSet, Noise, RowScenario, TestSet, check_vector
+from fastreg.scenarios.base import RowScenario, check_vector
+from fastreg.scenarios.noise import Noise
 from fastreg.scenarios.samples import MomentSample, Sample, Summary, merged
 from fastreg.scenarios.streams import Streams, Use
+from fastreg.scenarios.targets import LinearTestSet, TestSet
 
 _TEST_STREAMS = Streams(0, 0, 1, family=2)  # test points belong to the scenario, so no seed moves them
 _POINTS = 16  # where results point by point are given by default
@@ -36,11 +38,11 @@ class GaussianRows(RowScenario):
         self.signal = float(np.sum(self._coordinates(self.coef[None]) ** 2))  # the variance of x @ coef
 
     def _correlated(self, z: Floats) -> Floats:
-        """Give ``L z`` for each row, in the place of z where that is possible."""
+        """Multiply the first p entries of each row by L, in place."""
         if self._root is not None:
-            return z @ self._root.T
-        if self.rho:
-            autoregress(self.rho, z)
+            z[:, : self._p] = z[:, : self._p] @ self._root.T
+        elif self.rho:
+            autoregress(self.rho, self._p, z)
         return z
 
     def _coordinates(self, coefs: Floats) -> Floats:
@@ -178,9 +180,8 @@ class Linear(GaussianRows):
         p, count = self._p, math.lcm(*(summary.k for summary in summaries))
         sizes = n // count + (np.arange(count) < n % count)
         rows = streams.bartlett(sizes, p + 1)
-        flat = rows.reshape(-1, p + 1)
-        flat[:, :p] = X = self._correlated(flat[:, :p].copy())
-        flat[:, p] = X @ self.coef + self.noise.spread(X) * flat[:, p]
+        flat = self._correlated(rows.reshape(-1, p + 1))  # x, and then the noise
+        flat[:, p] = flat @ np.append(self.coef, self.noise_sd)
         factors, counts, origin = rows[:, :-1], np.tile(sizes, streams.count), np.zeros((len(rows), p + 1))
         origin[:, p] = self.intercept
         moments = Stack(counts.astype(np.float64), origin, rows[:, -1].copy(), factors.mT @ factors)

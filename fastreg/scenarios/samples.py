@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from fastreg.caching import cached_property
 from fastreg.design.bases import PolynomialBasis, count_terms
 from fastreg.design.batch import Batch, MomentBatch, RowBatch
 from fastreg.design.data import Data

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastreg.design.limits import Floats, Indices
-from fastreg.kernels import draws
+from fastreg.kernels.draws import fatten_tails, fill_bartlett, fill_normal, fill_uniform, replicate_keys
 
 
 class Use(IntEnum):
@@ -37,32 +37,32 @@ class Streams:
     def keys(self, use: Use) -> NDArray[np.uint64]:
         """Give each replicate's key."""
         keys = np.empty(self.count, np.uint64)
-        draws.replicate_keys(self.seed, self.family * len(Use) + use.value, self.first, keys)
+        replicate_keys(self.seed, self.family * len(Use) + use.value, self.first, keys)
         return keys
 
     def uniform(self, use: Use, rows: range, low: float = 0.0, high: float = 1.0) -> Floats:
         """Draw a uniform variate for each row."""
         out = np.empty((self.count, len(rows)))
-        draws.fill_uniform(self.keys(use), rows.start, low, high, out)
+        fill_uniform(self.keys(use), rows.start, low, high, out)
         return out
 
     def normal(self, use: Use, rows: range, width: int) -> Floats:
         """Draw ``width`` standard normal variates for each row."""
         out = np.empty((self.count, len(rows) * width))
-        draws.fill_normal(self.keys(use), rows.start * width, ziggurat(), out)
+        fill_normal(self.keys(use), rows.start * width, ziggurat(), out)
         return out.reshape(self.count, len(rows), width)
 
     def noise(self, rows: range, df: float | None) -> Floats:
         """Draw a variate with mean 0 and variance 1 for each row: normal, or Student's t."""
         out = self.normal(Use.NOISE, rows, 1).reshape(self.count, -1)
         if df is not None:
-            draws.fatten_tails(self.keys(Use.TAILS), rows.start, df, ziggurat(), out)
+            fatten_tails(self.keys(Use.TAILS), rows.start, df, ziggurat(), out)
         return out
 
     def bartlett(self, counts: Indices, q: int) -> Floats:
         """Draw the moments of standard normal samples of the sizes ``counts``. See ``fill_bartlett``."""
         out = np.zeros((self.count * len(counts), q + 1, q))
-        draws.fill_bartlett(self.keys(Use.DESIGN), counts, ziggurat(), out)
+        fill_bartlett(self.keys(Use.DESIGN), counts, ziggurat(), out)
         return out
 
 

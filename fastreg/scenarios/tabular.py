@@ -11,9 +11,11 @@ from fastreg.design.features import UNPENALISED, Coding, Features
 from fastreg.design.limits import Floats, check_numbers
 from fastreg.design.rows import RowSets
 from fastreg.kernels.draws import resample
-from fastreg.scenarios.base import Noise, RowScenario, Scenario, TestSet, check_vector
+from fastreg.scenarios.base import RowScenario, Scenario, check_vector
+from fastreg.scenarios.noise import Noise
 from fastreg.scenarios.samples import Resamples, RowSample, Slabs
 from fastreg.scenarios.streams import Streams, Use
+from fastreg.scenarios.targets import TestSet
 
 
 class FixedDesign(RowScenario):
@@ -44,7 +46,9 @@ class FixedDesign(RowScenario):
         self.mean, self.noise = check_vector("mean", mean, self.n), Noise(1.0, noise_df)
         spread = check_numbers("noise_sd", noise_sd(self.X) if callable(noise_sd) else noise_sd, 0, 1e150)
         self.noise_sd = (
-            np.full(self.n, spread) if spread.size == 1 else check_vector("noise_sd", spread, self.n)
+            np.broadcast_to(spread.ravel(), self.n)
+            if spread.size == 1
+            else check_vector("noise_sd", spread, self.n)
         )
         self._encoded = False
 

@@ -57,7 +57,8 @@ class Study:
                 reserve(2.0 * plan.threads * self._sample_size(), self._why_rows())
             outcomes = self._fit(range(1))
             self.judges = [_judge(*pair, plan.n_repeats, examples) for pair in zip(methods, outcomes)]
-            self.first = self._tally(range(1), outcomes)
+            self.first = [judge.start(range(1)) for judge in self.judges]
+            self._add(self.first, outcomes, range(1))
         floats = self._sample_size() + sum(judge.footprint() for judge in self.judges)
         floats += sum(method.footprint(n, outcome) for method, outcome in zip(methods, outcomes))
         self.batched = all(method.batched for method in methods)
@@ -89,16 +90,13 @@ class Study:
         with use_backend(self.backend), use_threads(1), Progress(len(blocks), "blocks") as progress:
             tallies = [judge.start(replicates) for judge in self.judges]
             for block in blocks:
-                for judge, tally, outcome in zip(self.judges, tallies, self._fit(block)):
-                    judge.add(tally, outcome, block)
+                self._add(tallies, self._fit(block), block)
                 progress.advance()
         return tallies
 
-    def _tally(self, replicates: range, outcomes: list[Outcome]) -> list[Tally]:
-        tallies = [judge.start(replicates) for judge in self.judges]
+    def _add(self, tallies: list[Tally], outcomes: list[Outcome], block: range) -> None:
         for judge, tally, outcome in zip(self.judges, tallies, outcomes):
-            judge.add(tally, outcome, replicates)
-        return tallies
+            judge.add(tally, outcome, block)
 
     def _fit(self, replicates: range) -> list[Outcome]:
         streams = Streams(self.seed, replicates.start, len(replicates))
@@ -147,9 +145,8 @@ class Study:
 
     def _why_rows(self) -> str:
         needy = any(method.summary() is None for method in self.methods)
-        return f"holding samples of {self.n:,} rows" + (
-            ", for a method that can't work from moments," * needy
-        )
+        reason = ", for a method that can't work from moments," if needy else ""
+        return f"holding samples of {self.n:,} rows{reason}"
 
 
 def _judge(method: Method, first: Outcome, n_repeats: int, examples: bool) -> Judge:

@@ -8,8 +8,10 @@ from fastreg.design.limits import Floats
 from fastreg.design.rows import flatten
 from fastreg.fits import Fits
 from fastreg.kernels.tallies import Models, Points, Sums, Target, add_linear, add_predictions, predict_all
-from fastreg.scenarios.base import LinearTestSet, Scenario, TestSet
-from fastreg.simulation.methods import Outcome, all_scores, columns_of
+from fastreg.scenarios.base import Scenario
+from fastreg.scenarios.targets import LinearTestSet, TestSet
+from fastreg.simulation.methods import Outcome
+from fastreg.simulation.scores import all_scores, columns_of
 from fastreg.simulation.tally import Judge, Tally, Terms
 
 _EXAMPLES = 30  # fits of one variable that are kept for plots

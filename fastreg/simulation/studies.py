@@ -8,10 +8,14 @@ import numpy as np
 from fastreg.design.limits import check_choice, check_count, check_seed
 from fastreg.kernels.runtime.threads import use_threads
 from fastreg.progress import Progress
-from fastreg.scenarios.base import as_scenario
+from fastreg.scenarios.base import Scenario
+from fastreg.scenarios.own import as_scenario
 from fastreg.scenarios.tabular import Bootstrap
+from fastreg.selection.protocol import PathMethod
 from fastreg.simulation.engine import Plan, Study
-from fastreg.simulation.methods import as_method
+from fastreg.simulation.fast import Paths
+from fastreg.simulation.methods import Method
+from fastreg.simulation.plain import Refits
 from fastreg.simulation.results import BiasVariance, Comparison, LearningCurve, Pointwise
 from fastreg.simulation.scheduling import check_executor
 from fastreg.simulation.tally import Terms
@@ -68,7 +72,7 @@ def bias_variance(
     """
     with use_threads(_n_jobs(n_jobs, [model])) as threads:
         plan, scenario = _plan(n_repeats, random_state, draw, threads, executor), as_scenario(scenario)
-        method = as_method(model, grid, scenario)
+        method = _method(model, grid, scenario)
         with Progress(plan.n_repeats, "replicates") as progress:
             study = Study([method], scenario.n, plan, examples=True)
             [judge], [tally] = study.judges, study.run(plan, progress)
@@ -113,7 +117,7 @@ def learning_curve(
     """
     with use_threads(_n_jobs(n_jobs, [model])) as threads:
         plan, scenario = _plan(n_repeats, random_state, draw, threads, executor), as_scenario(scenario)
-        method = as_method(model, None, scenario)
+        method = _method(model, None, scenario)
         if isinstance(sizes, str) or not isinstance(sizes, Iterable):
             raise TypeError(f"sizes must be a list of numbers of rows, got {sizes!r}")
         counts = [check_count("each of sizes", n) for n in sizes]
@@ -174,7 +178,7 @@ def compare(
     with use_threads(_n_jobs(n_jobs, methods.values())) as threads:
         plan, scenario = _plan(n_repeats, random_state, draw, threads, executor), as_scenario(scenario)
         entrants = [
-            as_method(model, grids.get(name), scenario, name in grids, supports=True)
+            _method(model, grids.get(name), scenario, name in grids, supports=True)
             for name, model in methods.items()
         ]
         if len({method.scenario._classes is None for method in entrants}) > 1:
@@ -187,6 +191,19 @@ def compare(
     spread = np.array([(column[:, None] - errors).std(axis=0, ddof=1) for column in errors.T])
     difference = terms["test_error"][:, None] - terms["test_error"]
     return Comparison(terms, errors, list(methods), difference, spread / np.sqrt(plan.n_repeats))
+
+
+def _method(
+    model: Any, grid: Any, scenario: Scenario, validated: bool = False, supports: bool = False
+) -> Method:
+    """Take the fast route for fastreg's own estimators, unless a subclass fits or predicts in its own way."""
+    if isinstance(model, type) or not all(hasattr(model, name) for name in ("fit", "predict", "get_params")):
+        raise TypeError(f"model must be an estimator instance, such as fr.Ridge(), got {model!r}")
+    own = isinstance(model, PathMethod) and all(
+        getattr(model, name).__module__.startswith("fastreg.") for name in ("fit", "predict")
+    )
+    route = Paths if own else Refits
+    return route(model, {} if grid is None else grid, scenario, validated, supports)
 
 
 def _plan(n_repeats: Any, random_state: Any, draw: Any, threads: int, executor: Any) -> Plan:

@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from fastreg.design.limits import Floats, Indices, reserve
+from fastreg.kernels.runtime.threads import thread_count
 from fastreg.kernels.tallies import Sums
-from fastreg.scenarios.base import TestSet
+from fastreg.scenarios.targets import TestSet
 from fastreg.simulation.methods import Outcome
+from fastreg.simulation.scheduling import run_in_order
 
 Terms = dict[str, Floats]  # each term's estimates, and under "<term>_se" their standard errors
 
-_GROUPS = (20, 64)  # the fewest and the most groups of replicates, whose spread gives standard errors
-_GROUP_SUMS = 2**22  # floats that the groups' sums may take before there are fewer groups
+_GROUPS = (32, 64)  # the fewest and the most groups of replicates, whose spread gives standard errors
+_GROUP_SUMS = 2**19  # floats that the groups' sums may take before there are fewer groups
+_SORT_SIZE = 2**17  # errors sorted at a time
 
 
 @dataclass(eq=False)
@@ -122,20 +125,28 @@ class Judge(ABC):
 
 def _describe(errors: Floats) -> Terms:
     """Give the mean and the quartiles of each model's errors, and tell whether a few of them dominate."""
-    count, parts = errors.shape[1], []
-    below, beyond = np.divmod((count - 1) * np.array([0.25, 0.5, 0.75]), 1)
-    below, step = below.astype(np.int64), 2**17 // count + 1
-    for start in range(0, len(errors), step):
-        rows = np.sort(errors[start : start + step])
-        quartiles = rows[:, below] + beyond * (rows[:, below + 1] - rows[:, below])
-        mean = rows.mean(axis=1)
-        rows -= mean[:, None]
-        scale = np.maximum(np.maximum(rows[:, -1], -rows[:, 0]), np.finfo(float).tiny)
-        np.square(np.multiply(rows, 1 / scale[:, None], out=rows), out=rows)
-        second, fourth = rows.sum(axis=1), np.einsum("mr,mr->m", rows, rows)
+    step, parts = _SORT_SIZE // errors.shape[1] + 1, list[Terms]()
+    pieces = [errors[start : start + step] for start in range(0, len(errors), step)]
+    run_in_order(_describe_rows, pieces, parts.append, min(thread_count(), len(pieces)), None)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _describe_rows(errors: Floats) -> Terms:
+    rows, count = np.sort(errors), errors.shape[1]
+    below, beyond = np.divmod((count - 1) * np.array([1, 2, 3]), 4)
+    lower, median, upper = (rows[:, below] + beyond / 4 * (rows[:, below + 1] - rows[:, below])).T
+    mean = rows.mean(axis=1)
+    rows -= mean[:, None]
+    scale = np.maximum(np.maximum(rows[:, -1], -rows[:, 0]), np.finfo(float).tiny)
+    np.square(np.multiply(rows, 1 / scale[:, None], out=rows), out=rows)
+    second, fourth = rows.sum(axis=1), np.einsum("mr,mr->m", rows, rows)
+    return {
+        "test_error": mean,
+        "test_error_se": scale * np.sqrt(second / (count - 1) / count),
+        "lower_quartile": lower,
+        "median": median,
+        "upper_quartile": upper,
         # second^2 / fourth counts the replicates that the variance rests on. It grows in proportion to
         # their number if the tails are light, and stays at a handful if the variance is infinite.
-        dominated = second**2 < fourth * np.sqrt(count) / 3
-        parts.append([mean, scale * np.sqrt(second / (count - 1) / count), *quartiles.T, dominated])
-    names = ("test_error", "test_error_se", "lower_quartile", "median", "upper_quartile", "dominated")
-    return dict(zip(names, map(np.concatenate, zip(*parts))))
+        "dominated": second**2 < fourth * np.sqrt(count) / 3,
+    }

@@ -12,8 +12,9 @@ import numpy as np
 from fastreg.design.limits import Floats
 from fastreg.estimators.classifier import predicted_codes
 from fastreg.kernels.tallies import Sums, Target, add_votes
-from fastreg.scenarios.base import TestSet
-from fastreg.simulation.methods import Outcome, all_scores
+from fastreg.scenarios.targets import TestSet
+from fastreg.simulation.methods import Outcome
+from fastreg.simulation.scores import all_scores
 from fastreg.simulation.tally import Judge, Tally, Terms
 
 _HALF_SAMPLES = 48

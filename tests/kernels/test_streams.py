@@ -98,6 +98,6 @@ def test_draws_do_not_depend_on_how_they_are_cut():
 def test_the_autoregression_is_the_cholesky_factor(rho):
     factor = np.linalg.cholesky(rho ** np.abs(np.subtract.outer(range(6), range(6))))
     plain, transposed = np.eye(6), np.eye(6)
-    draws.autoregress(rho, plain)
+    draws.autoregress(rho, 6, plain)
     draws.autoregress_transposed(rho, transposed)
     np.testing.assert_allclose([plain.T, transposed], [factor, factor], atol=1e-14)

@@ -205,6 +205,24 @@ def test_rows_drawn_in_chunks_equal_rows_drawn_whole(backend, monkeypatch, scena
     np.testing.assert_allclose(chunked.train_error, whole.train_error, rtol=1e-9)
 
 
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_long_test_set_is_shortened_without_changing_the_errors(monkeypatch, form):
+    def studies():
+        scenarios = (
+            FixedDesign(form(X), Y, np.linspace(1, 2, 70)),
+            Bootstrap(X[:30], Y[:30], form(X[30:]), Y[30:]),
+        )
+        return [fr.bias_variance(fr.Lasso(), each, {"alpha": [0.1, 1.0]}, n_repeats=9) for each in scenarios]
+
+    wholes = studies()
+    for name, value in {"_LONG_TEST": 30, "_SHOWN": 10, "_FACTOR_ROWS": 25}.items():
+        monkeypatch.setattr(f"fastreg.scenarios.targets.{name}", value)
+    for short, whole, step in zip(studies(), wholes, [7, 4]):
+        for term, values in whole.terms.items():
+            np.testing.assert_allclose(short.terms[term], values, rtol=1e-9)
+        np.testing.assert_allclose(short.pointwise.mse, whole.pointwise.mse[:, ::step], rtol=1e-9)
+
+
 def peak(call):
     tracemalloc.start()
     try:

@@ -6,6 +6,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import fastreg as fr
 from fastreg.scenarios import Bootstrap, Logistic, TestSet
+from fastreg.scenarios.own import Own
 from tests.reference import simulation as reference
 
 LOGISTIC = Logistic([2.0, -1.0, 0.0], 30, rho=0.3, intercept=1.0, n_test=300)
@@ -27,7 +28,7 @@ class ThreeClasses:
         return TestSet(X, self.chances(X))
 
 
-@pytest.mark.parametrize("scenario", [LOGISTIC, fr.scenarios.base.Own(ThreeClasses())])
+@pytest.mark.parametrize("scenario", [LOGISTIC, Own(ThreeClasses())])
 @pytest.mark.parametrize("route", ["fast", "plain"])
 def test_the_terms_are_those_that_domingos_defines(backend, scenario, route):
     model = (
