@@ -95,6 +95,10 @@ class Routine:
         raise TypeError(f"{self.name} can only be called inside a kernel")
 
 
+# Ask the CPU for the cache line at the start of an array of any type, without waiting for it.
+prefetch = Routine("cpu", "prefetch", "P")
+
+
 def machine_types(annotated: Any) -> dict[str, Any]:
     """Map the parameters of a function, or the fields of a record, to ``Array``, scalar or record types."""
     hints = get_type_hints(annotated, include_extras=True)

@@ -20,7 +20,7 @@ from numba.extending import get_cython_function_address, intrinsic, lower_cast, 
 
 from fastreg.kernels import blas
 from fastreg.kernels.runtime.language import Array, Kernel, Routine, is_record, machine_types, prange
-from fastreg.kernels.runtime.numba_linking import linked_once
+from fastreg.kernels.runtime.numba_shortcuts import linked_once, use_disk_cache
 
 # Full fastmath would delete NaN checks.
 _OPTIONS = {
@@ -42,12 +42,12 @@ _workqueue = threading.Lock()  # that threading layer aborts when two threads en
 def entry_point(kernel: Kernel[..., Any], serial: bool) -> Callable[..., Any]:
     """Compile ``kernel``, or load it from the disk cache, to be called from Python."""
     if not kernel.parallel:
-        return _compile(kernel, "entry", cache=True)
+        return _compile(kernel, "entry")
     if serial or numba.config.BOUNDSCHECK:  # a failed bounds check inside prange would be lost
-        function = _compile(kernel, "serial", cache=True)
+        function = _compile(kernel, "serial")
         return lambda count, *args: function(*args)
     numba.get_num_threads()  # starts the threading layer
-    driver = _compile(kernel, "parallel", cache=True, parallel=True)
+    driver = _compile(kernel, "parallel", parallel=True)
     guard = _workqueue if numba.threading_layer() == "workqueue" else nullcontext()
     # The public setters compile a helper on first use and validate on every call.
     get_threads, set_threads = (
@@ -73,8 +73,13 @@ def _compile(kernel: Kernel[..., Any], form: str, **options: Any) -> Any:
     # The name keys the disk cache, which by itself misses a change to a callee in another file.
     twin.__qualname__ = f"{source.__name__}_{form}_{_digest(source.__module__)}"
     hints = {name: _numba_type(hint) for name, hint in machine_types(source).items()}
+    dispatcher = numba.njit(**_OPTIONS, **options)(twin)
+    if form != "callee":
+        use_disk_cache(dispatcher)
     with nullcontext() if form == "callee" else linked_once():
-        return numba.njit(hints.pop("return")(*hints.values()), **_OPTIONS, **options)(twin)
+        dispatcher.compile(hints.pop("return")(*hints.values()))
+    dispatcher.disable_compile()
+    return dispatcher
 
 
 class _Callee:
@@ -160,6 +165,11 @@ def _fortran(routine: Routine) -> Any:
                 )
             else:
                 pointers.append(context.make_array(kind)(context, builder, value).data)
+        if routine.library == "cpu":  # for reading, to keep in every cache, as data
+            operands = [builder.bitcast(pointers[0], cgutils.voidptr_t), *map(ir.IntType(32), (0, 3, 1))]
+            hint = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+            builder.call(cgutils.get_or_insert_function(builder.module, hint, "llvm.prefetch.p0"), operands)
+            return ir.IntType(64)(0)
         info = cgutils.alloca_once_value(builder, ir.IntType(32)(0))
         if routine.library == "lapack":
             pointers.append(info)

@@ -6,6 +6,7 @@ memoryviews, these are sliced and passed without reference counts.
 
 import ast
 import pkgutil
+import sys
 from functools import reduce
 from importlib import import_module
 from typing import Any
@@ -30,6 +31,8 @@ from libc.stdint cimport *
 from libc.stdlib cimport abort, llabs
 from scipy.linalg cimport cython_blas, cython_lapack
 
+{prefetch}
+
 cdef inline int64_t _checked(int64_t index, int64_t size) noexcept nogil:
     if {boundscheck} and not 0 <= index < size:
         with gil:
@@ -48,6 +51,10 @@ cdef void* _address(array, str dtype, int ndim, bint writable, int64_t* shape) e
     PyBuffer_Release(&view)  # the caller's reference keeps the memory alive
     return data
 """
+
+_PREFETCH = "cdef extern from *:\n    void __builtin_prefetch(const void* address) noexcept nogil"
+if sys.platform == "win32":  # its compiler has no such built-in
+    _PREFETCH = "cdef inline void __builtin_prefetch(const void* address) noexcept nogil:\n    pass"
 
 _ARRAY = """
 cdef struct {name}:
@@ -90,7 +97,9 @@ def translate(module: str, boundscheck: bool = False) -> str:
     """Write the Cython source of ``module``'s kernels, with a copy of every kernel that they call."""
     unit = _Unit(boundscheck)
     exports = [unit.export(kernel) for kernel in own_kernels(module)]
-    return "\n".join([_HEADER.format(boundscheck=boundscheck), *unit.definitions.values(), *exports])
+    return "\n".join(
+        [_HEADER.format(boundscheck=boundscheck, prefetch=_PREFETCH), *unit.definitions.values(), *exports]
+    )
 
 
 class _Unit:
@@ -133,6 +142,8 @@ class _Unit:
         return f"_to_{self.type(hint)}({value})" if is_record(hint) else value
 
     def routine(self, routine: Routine) -> str:
+        if routine.library == "cpu":
+            return f"__builtin_{routine.name}"
         letters = list(enumerate(routine.arguments))
         parameters = ", ".join(f"{_FORTRAN[letter]} a{i}" for i, letter in letters)
         values = [f"a{i}" if letter.isupper() else f"&a{i}" for i, letter in letters]

@@ -1,17 +1,17 @@
-"""Have Numba optimise and assemble a kernel's call tree once, rather than again at every level of it.
+"""Two shortcuts through Numba's internals, for a quick first call. The compiled code is as fast.
 
-This makes compiling several times quicker and leaves the code as fast. It reaches into Numba, which is
-why pyproject.toml names the releases of Numba that it is tested on.
+They are why pyproject.toml names the releases of Numba that fastreg is tested on.
 """
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 _PARTS = re.compile("_callee_|__numba_parfor_gufunc|_GufuncWrapper|parallelgufuncwrapper")
 
@@ -35,7 +35,10 @@ class _Library(JITCodeLibrary):
 
 @contextmanager
 def linked_once() -> Iterator[None]:
-    """Apply to the entry point compiled inside the block. The lock keeps other users of Numba out."""
+    """Optimise and assemble an entry point's call tree once, rather than again at every level of it.
+
+    The lock keeps other users of Numba out meanwhile.
+    """
     with global_compiler_lock:
         codegen = cpu_target.target_context.codegen()
         set_env = codegen.set_env
@@ -49,3 +52,16 @@ def linked_once() -> Iterator[None]:
             yield
         finally:
             del codegen._library_class, codegen.set_env
+
+
+def use_disk_cache(dispatcher: Any) -> None:
+    """Cache on disk, and load from there without first importing all that Numba needs only to compile."""
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        dispatcher.enable_caching()
+        cache = dispatcher._cache
+
+        def load(signature: Any, context: Any) -> Any:
+            rtsys.initialize(context)
+            return cache._load_overload(signature, context)
+
+        cache.load_overload = load
