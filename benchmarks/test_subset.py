@@ -127,16 +127,18 @@ def pursuit(X, y, count):
 
 
 @pytest.mark.parametrize(("peer", "target"), [("abess", 2), ("matching-pursuit", 1)])
-def test_wide_forward(compare, peer, target):
-    """The accuracy is the RSS of the largest size."""
+def test_wide_forward(compare, figure, peer, target):
+    """The accuracy is the RSS of the largest size, less fastreg's."""
     (X, y), last = problems.dense(1000, 10_000, "ar", 0.7), size(60, 10)
     rival = Peer("abess.path", X=X, y=y, max_size=last) if peer == "abess" else lambda: pursuit(X, y, last)
+    ours = rss_of(X, y, fr.subset_path(X, y, last, "forward"))[-1]
     compare(
         lambda: fr.subset_path(X, y, last, "forward"),
         {peer: rival},
-        accuracy=lambda fit: rss_of(X, y, fit)[-1],
+        accuracy=lambda fit: rss_of(X, y, fit)[-1] - ours,
         target=target,
     )
+    figure("RSS", ours, unit="")
 
 
 def test_sparse_forward(compare):
@@ -145,16 +147,20 @@ def test_sparse_forward(compare):
     compare(lambda: fr.subset_path(X, y, last, "forward"), peers, accuracy=lambda fit: rss_of(X, y, fit)[-1])
 
 
-@pytest.mark.parametrize("name", ["1000x10000", "riboflavin"])
+CRASHES = pytest.mark.xfail(raises=RuntimeError, reason="l0learn can crash on a matrix this large")
+
+
+@pytest.mark.parametrize("name", [pytest.param("1000x10000", marks=CRASHES), "300x5000", "riboflavin"])
 def test_wide_swap(compare, name):
-    """The accuracy is the mean, over a contender's sizes, of its RSS over fastreg's of that size."""
-    (X, y, _), last = problems.lasso(name), size(60 if name == "1000x10000" else 20, 10)
+    """The accuracy is the mean, over a contender's sizes, of its RSS over fastreg's, less 1."""
+    X, y = problems.dense(300, 5000, "ar", 0.7) if name == "300x5000" else problems.lasso(name)[:2]
+    last = size(20 if name == "riboflavin" else 60, 10)
     ours = rss_of(X, y, fr.subset_path(X, y, last, "swap"))
 
     def accuracy(fit):
         sizes = np.count_nonzero(fit.coefs, axis=1)
         kept = (sizes > 0) & (sizes <= last)
-        return np.mean(rss_of(X, y, fit)[kept] / ours[sizes[kept]])
+        return np.mean(rss_of(X, y, fit)[kept] / ours[sizes[kept]]) - 1
 
     peers = {"L0Learn": Peer("l0learn.path", X=X, y=y, max_size=last)}
     compare(lambda: fr.subset_path(X, y, last, "swap"), peers, accuracy=accuracy)

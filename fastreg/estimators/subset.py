@@ -77,10 +77,10 @@ class BestSubset(_Subset):
     --------
     >>> import numpy as np, fastreg as fr
     >>> rng = np.random.default_rng(0)
-    >>> X = rng.normal(size=(100, 6))
-    >>> model = fr.BestSubset(size="bic").fit(X, X[:, 1] - X[:, 4] + rng.normal(size=100))
+    >>> X = rng.normal(size=(200, 8))
+    >>> model = fr.BestSubset(size="bic").fit(X, X[:, 2] - X[:, 5] + rng.normal(size=200))
     >>> np.flatnonzero(model.support_), model.optimal_
-    (array([1, 4]), True)
+    (array([2, 5]), True)
     """
 
     _path_parameters = ("size", "alpha")

@@ -11,6 +11,7 @@ from fastreg.kernels.runtime.language import (
     OutInts,
     OutMat,
     OutVec,
+    inline_kernel,
     kernel,
     parallel_kernel,
     prange,
@@ -82,7 +83,7 @@ def gram_gain(t: Tableau, start: int, width: int, block: OutMat) -> float:
     return gain
 
 
-@kernel
+@inline_kernel
 def best_addition(t: Tableau, starts: Ints, block: OutMat, columns: OutInts) -> int:
     """Find the group that lowers the RSS most, the first among ties."""
     p = t.owners.shape[0]
@@ -191,7 +192,7 @@ def start_exchange(t: Tableau, forced: Flags, size: int, state: OutInts) -> bool
     return group >= 0
 
 
-@kernel
+@inline_kernel
 def decide(t: Tableau, plan: Plan, starts: Ints, out: Models, state: OutInts, work: Workers, w: int) -> None:
     """Change the members of an up-to-date tableau, or record its model, or move on to the next model."""
     task, model, p, size = state[TASK], state[MODEL], t.owners.shape[0], 0

@@ -9,10 +9,11 @@ import math
 from typing import NamedTuple
 
 from fastreg.kernels.linalg import axpy, copy, fill
-from fastreg.kernels.runtime.language import Ints, Mat, OutInts, OutMat, OutVec, Vec, kernel
+from fastreg.kernels.runtime.language import Ints, Mat, OutInts, OutMat, OutVec, Vec, inline_kernel, kernel
 from fastreg.kernels.subset_roots import OutFlags, measure, reflect, rotate
 
 READY, MOVED, STARVED = 0, 1, 2
+_SHORT = 0.01  # a residual this short has lost digits to subtraction, so it is measured again
 
 
 class GramRows(NamedTuple):
@@ -40,6 +41,19 @@ class Tableau(NamedTuple):
     gram: GramRows
 
 
+@inline_kernel
+def deduct(t: Tableau, row: Vec) -> int:
+    """Take a new row's part out of ``norms`` and ``dots``, and count the residuals that are now short."""
+    y, short = row[row.shape[0] - 1], 0
+    for i in range(row.shape[0]):
+        t.norms[i] -= row[i] * row[i]
+        t.dots[i] -= row[i] * y
+        short += t.norms[i] < _SHORT
+    for r in range(t.rank[0]):
+        t.norms[t.basis[r]], t.dots[t.basis[r]] = 0.0, 0.0
+    return short
+
+
 @kernel
 def add_column(t: Tableau, j: int) -> None:
     """Bring in an independent column."""
@@ -50,16 +64,13 @@ def add_column(t: Tableau, j: int) -> None:
         for r in range(k):
             axpy(-t.rows[r, j], t.rows[r], row)
         scale = 1.0 / math.sqrt(t.norms[j])
-        y = t.dots[j] * scale
         for i in range(row.shape[0]):
             row[i] *= scale
-            t.norms[i] -= row[i] * row[i]
-            t.dots[i] -= row[i] * y
-        row[j], t.basis[k] = 1.0 / scale, j
-        for r in range(k + 1):
-            t.norms[t.basis[r]], t.dots[t.basis[r]] = 0.0, 0.0
+        row[j], row[row.shape[0] - 1] = 1.0 / scale, t.dots[j] * scale
     else:
         reflect(t.rows, k, j, 0, t.sums)
+    t.basis[k], t.rank[0] = j, k + 1
+    if deduct(t, row) > k + 1 and not t.gram.slots.shape[0]:
         fill(t.norms, 0.0)
         fill(t.dots, 0.0)
         measure(t.rows[k + 1 :], 0, t.norms, t.dots)
@@ -72,7 +83,6 @@ def add_column(t: Tableau, j: int) -> None:
         fill(t.regressions[k], 0.0)
         for i in range(k + 1):
             axpy(inverse[i], row, t.regressions[i])
-    t.basis[k], t.rank[0] = j, k + 1
 
 
 @kernel
@@ -99,7 +109,7 @@ def remove_column(t: Tableau, position: int) -> None:
     t.rank[0] = k
 
 
-@kernel
+@inline_kernel
 def adjust(t: Tableau) -> int:
     """Move one column towards what ``member`` says. STARVED means that a Gram row is needed first."""
     for position in range(t.rank[0] - 1, -1, -1):

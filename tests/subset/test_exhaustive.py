@@ -108,7 +108,7 @@ def test_a_search_that_runs_out_of_time_is_not_proven(backend, limit):
     X, y = noise(200, 100)
     path = fr.subset_path(X, y, 40, "exhaustive", time_limit=limit)
     assert not path.optimal[15:].any() and path.optimal[0]
-    assert (path.rss <= fr.subset_path(X, y, 40, "swap").rss * (1 + 1e-12)).all()
+    assert (path.rss <= fr.subset_path(X, y, 40, "forward").rss * (1 + 1e-12)).all()
     assert (path.lower_bounds >= Problem(X, y).rss(range(100)) * (1 - 1e-10)).all()
     assert (path.lower_bounds[15:] < path.rss[15:]).all()
 
@@ -127,6 +127,8 @@ def test_ctrl_c_ends_a_search(backend):
 def test_a_hopeless_search_is_refused():
     with pytest.raises(ValueError, match="can't finish"):
         fr.subset_path(*noise(60, 1000), max_size=10, method="exhaustive")
+    with pytest.raises(ValueError, match="can't finish"):
+        fr.BestSubset(alpha=1.0, method="exhaustive").fit(*noise(60, 1000))
 
 
 def test_moments_prove_only_when_well_conditioned(backend):

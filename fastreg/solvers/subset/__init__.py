@@ -39,7 +39,7 @@ def subset_path(
     max_size : int, optional
         The largest size. A size counts forced columns too, and a group as one. The default is every size
         that the rows can fit. On wide data, where ``p * min(n, p)`` is over 2^19, it is 100 more than
-        ``include`` unless the search is exhaustive or backward.
+        ``include`` unless the search is backward.
     method : {"auto", "exhaustive", "forward", "backward", "swap"}
         ``"exhaustive"`` proves every size by branch and bound. ``"forward"`` and ``"backward"`` add or
         remove the column that is best for the RSS. ``"swap"`` goes forward, and exchanges columns until no
@@ -51,7 +51,8 @@ def subset_path(
     n_best : int
         The number of subsets of each size to keep. See :meth:`SubsetPath.ranked`.
     time_limit : float, optional
-        Seconds to spend on proofs. At the limit the path holds the best subsets so far and lower bounds.
+        Seconds to go on proving for, with ``"auto"`` too. At the limit the path holds the best subsets so
+        far, which are no worse than forward selection's, and lower bounds.
     fit_intercept : bool
     standardize : bool
         Accepted as on other paths. Subsets and their fits don't depend on the columns' scales.

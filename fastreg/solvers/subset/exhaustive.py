@@ -60,6 +60,21 @@ class Queue:
         return type(self)(*map(np.concatenate, zip(vars(self).values(), vars(other).values())))
 
 
+def unbounded_nodes(n: int, layout: Layout, last: int) -> int:
+    """Count the nodes, on the way to size ``last``, with more columns than rows. No bound prunes them."""
+    spare, depth = (len(layout.columns) + 1 - n) // int(layout.widths.max()), last - layout.first - 1
+    return math.comb(spare + depth, depth) if depth > 0 and spare > 0 else 1
+
+
+def require_hope(n: int, layout: Layout, last: int, options: SubsetOptions) -> None:
+    """Refuse a search without a limit that would never end."""
+    if options.persists and options.time_limit is None and unbounded_nodes(n, layout, last) > _HOPELESS:
+        raise ValueError(
+            f"an exhaustive search for {last} of {layout.groups} columns on {n} rows can't finish: "
+            "lower max_size, set time_limit, or use method='auto'"
+        )
+
+
 class Proof:
     """The best subsets of every task and slot, and lower bounds on those that aren't proven."""
 
@@ -78,6 +93,7 @@ class Proof:
         self.books.members[task, filed[task, model], 0] = seeds.members[task, model]
         self.open: Mask = goals.shifts < np.inf
         if n_best == 1 and not goals.single:  # the seeds' first step tried every subset
+            self.open &= self.books.rss[:, :, 0] > goals.floors[:, None]
             self.open[:, : layout.first + 2] = self.open[:, layout.groups :] = False
         self.bounds = np.repeat(scaled.full_rss[:, None], slots, axis=1)
         self.nodes, self.deadline = 0, math.inf
@@ -91,13 +107,10 @@ class Proof:
 
     def run(self, options: SubsetOptions) -> None:
         """Prove what the options allow."""
-        if options.time_limit is not None:
-            self.deadline = monotonic() + options.time_limit
-        elif options.persists and self._unbounded_nodes(self.open) > _HOPELESS:
-            raise ValueError(
-                f"an exhaustive search of {len(self.layout.columns)} columns with so few rows can't finish: "
-                "lower max_size, set time_limit, or use method='auto'"
-            )
+        self.deadline = options.deadline
+        if self.goals.single:
+            self._close_by_score()
+            require_hope(self.scaled.roots.rows.shape[1], self.layout, self._largest(self.open), options)
         with Progress(None, "nodes") as self.progress:
             if options.method == "auto" or options.time_limit is not None:
                 self._prove_cheap()
@@ -113,6 +126,15 @@ class Proof:
             bounds[task] = np.maximum.accumulate(own[::-1])[::-1]
         return bounds
 
+    def _close_by_score(self) -> None:
+        """Close the slots where even the full model's RSS would lose to the best score so far."""
+        floors, (scales, shifts) = self.goals.floors[:, None], self.goals[:2]
+        best = (np.maximum(self.books.rss[:, :, 0], floors) * scales + shifts).min(axis=1, keepdims=True)
+        self.open &= np.maximum(self.bounds, floors) * scales + shifts <= best
+
+    def _largest(self, wanted: Mask) -> int:
+        return min(int(np.flatnonzero(wanted.any(axis=0)).max(initial=0)), self.goals.max_size)
+
     def _prove_cheap(self) -> None:
         """Try for everything, and then for ever more sizes from each end, within a fixed amount of work."""
         tasks, slots = self.open.shape
@@ -126,27 +148,22 @@ class Proof:
                 self._search(self.open & (distance <= reach), work)
                 reach += reach // 4 + 1
 
-    def _unbounded_nodes(self, wanted: Mask) -> float:
-        """Count the nodes with more columns than rows, where no bound can prune."""
-        rows = self.scaled.roots.rows
-        wanted = wanted & (self.books.rss[:, :, -1] > self.goals.floors[:, None])
-        spare = (rows.shape[2] - rows.shape[1]) // int(self.layout.widths.max())
-        depth = int(np.flatnonzero(wanted.any(axis=0)).max(initial=0)) - self.layout.first - 1
-        return math.comb(spare + depth, depth) if depth > 0 and not self.goals.single else 1
-
     def _search(self, wanted: Mask, work: Floats) -> None:
         """Search for some slots of each task, until they are proven or its ``work`` is used up."""
         wanted = wanted & (work > 0)[:, None]
         if not wanted.any() or monotonic() > self.deadline:
             return
-        tasks, last = np.flatnonzero(wanted.any(axis=1)), int(np.flatnonzero(wanted.any(axis=0))[-1])
-        entries, rotated = self.scaled.roots.rows[0].size, (self.matrices.margins[tasks] == np.inf).any()
-        # Rotations take a pass over the root for a node, and keep a copy of it for each size.
-        if rotated and entries * max(self._unbounded_nodes(wanted) / 2, 64 * last) > work.max():
-            work[:] = 0
-            return
+        tasks, last = np.flatnonzero(wanted.any(axis=1)), self._largest(wanted)
+        if (self.matrices.margins[tasks] == np.inf).any():
+            # Rotations take a pass over the root for a node, and keep a copy of it for each size.
+            root = self.scaled.roots.rows[0]
+            if root.size * max(unbounded_nodes(len(root), self.layout, last) // 2, 64 * last) > float(
+                work.max()
+            ):
+                work[:] = 0
+                return
         shifts = np.where(wanted, self.goals.shifts, np.inf)
-        goals = self.goals._replace(shifts=shifts, max_size=min(last, self.goals.max_size))
+        goals = self.goals._replace(shifts=shifts, max_size=last)
         status = np.repeat(self.layout.forced[None], len(tasks), axis=0)
         queue = Queue(tasks, status, wanted[tasks].argmax(axis=1), self.scaled.full_rss[tasks])
         left = self._rounds(queue, goals, work)

@@ -1,5 +1,8 @@
 """Run the stepwise kernels on roots."""
 
+import math
+from time import monotonic
+
 import numpy as np
 
 from fastreg.design.limits import reserve
@@ -15,11 +18,12 @@ _CALL_WORK = 2**27  # entries of a tableau that a worker may visit between retur
 _NO_GRAM = GramRows(np.empty((0, 0)), np.empty(0, np.int64), np.empty((0, 0)))
 
 
-def step_through(roots: Roots, layout: Layout, method: str, last: int) -> Models:
-    """Find a subset of each size up to ``last`` by one of ``PASSES``."""
+def step_through(roots: Roots, layout: Layout, method: str, last: int, deadline: float) -> Models:
+    """Find a subset of each size up to ``last`` by one of ``PASSES``. Exchanges stop at the deadline."""
     models = no_models(len(roots.rows), last + 1 - layout.first, layout)
     for kind in PASSES[method]:
-        _walk_all(roots, layout, kind, models, layout.groups if kind == BACKWARD else last)
+        largest = layout.groups if kind == BACKWARD else last
+        _walk_all(roots, layout, kind, models, largest, deadline if kind == SWAP else math.inf)
     return models
 
 
@@ -27,7 +31,7 @@ def refit(roots: Roots, layout: Layout, members: Flags) -> Models:
     """Fit given subsets, (tasks, models, groups). It is quickest where neighbours are alike."""
     models = no_models(len(members), members.shape[1], layout)
     models.members[:] = members
-    _walk_all(roots, layout, REFIT, models, layout.groups)
+    _walk_all(roots, layout, REFIT, models, layout.groups, math.inf)
     return models
 
 
@@ -68,7 +72,7 @@ def hire(workers: int, layout: Layout, kind: int, height: int, rank: int) -> Wor
     )
 
 
-def _walk_all(roots: Roots, layout: Layout, kind: int, models: Models, largest: int) -> None:
+def _walk_all(roots: Roots, layout: Layout, kind: int, models: Models, largest: int, deadline: float) -> None:
     tasks, height, width = roots.rows.shape
     work = hire(min(thread_count(), tasks), layout, kind, height, min(most_columns(layout, largest), height))
     plan = Plan(kind, layout.forced, layout.first, layout.owners)
@@ -77,6 +81,6 @@ def _walk_all(roots: Roots, layout: Layout, kind: int, models: Models, largest: 
     with Progress(tasks if tasks > 1 else None, "stepwise search") as progress:
         while True:
             walk(roots, _NO_GRAM, plan, models, work, steps)
-            if (done := work.states[:, TASK].min()) >= tasks:
+            if (done := work.states[:, TASK].min()) >= tasks or monotonic() > deadline:
                 return
             progress.advance(done - progress.done if tasks > 1 else steps)

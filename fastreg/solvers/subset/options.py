@@ -1,8 +1,10 @@
 """The options of a subset search, and the groups of columns that it chooses among."""
 
+import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from time import monotonic
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +23,7 @@ Flags = NDArray[np.int8]
 
 @dataclass(frozen=True, eq=False)
 class SubsetOptions:
-    """How to search. The fields are the arguments of ``subset_path``."""
+    """How to search. The fields are the arguments of ``subset_path``, and the time of the call."""
 
     method: str = "auto"
     fit_intercept: bool = True
@@ -30,6 +32,7 @@ class SubsetOptions:
     column_groups: Any = None
     n_best: int = 1
     time_limit: float | None = None
+    began: float = field(default_factory=monotonic)
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
@@ -44,6 +47,11 @@ class SubsetOptions:
                 raise ValueError(
                     f"time_limit bounds an exhaustive search, and method={self.method!r} runs none"
                 )
+
+    @property
+    def deadline(self) -> float:
+        """The time, by ``monotonic``, at which to stop improving on forward selection."""
+        return math.inf if self.time_limit is None else self.began + self.time_limit
 
     @property
     def proves(self) -> bool:
@@ -118,17 +126,21 @@ class Layout:
         """Give the batch over ``columns``."""
         return batch if self.is_whole(batch.p) else batch.with_columns(self.columns)
 
-    def is_wide(self, batch: Batch, options: SubsetOptions) -> bool:
-        """Tell whether the search is to do without a root."""
+    def is_large(self, batch: Batch, options: SubsetOptions) -> bool:
+        """Tell whether a step on the root is too slow for every size to be visited by default."""
         p = len(self.columns)
         height = p if batch.data is None else min(int(batch.counts.max()), p)
-        return height * p > _WIDE and not options.persists and options.method != "backward"
+        return height * p > _WIDE and options.method != "backward"
+
+    def is_wide(self, batch: Batch, options: SubsetOptions) -> bool:
+        """Tell whether the search is to do without a root."""
+        return self.is_large(batch, options) and not options.persists
 
     def last_size(self, max_size: Any, batch: Batch, options: SubsetOptions) -> int:
         """Check ``max_size``, or choose it. Sizes stop where the rows are fitted exactly."""
         last = max(min(self.groups, int(batch.counts.max()) - options.fit_intercept), self.first)
         if max_size is None:
-            return min(last, self.first + _DEFAULT_SIZES) if self.is_wide(batch, options) else last
+            return min(last, self.first + _DEFAULT_SIZES) if self.is_large(batch, options) else last
         if check_count("max_size", max_size, 0) < self.first:
             raise ValueError(f"max_size={max_size} is too small for the {self.first} columns of include")
         return min(int(max_size), last)

@@ -11,7 +11,7 @@ from fastreg.design.limits import Floats, Indices
 from fastreg.fits import Fits, concatenate
 from fastreg.kernels.stepwise import Models
 from fastreg.kernels.subset_search import Goals
-from fastreg.solvers.subset.exhaustive import Proof
+from fastreg.solvers.subset.exhaustive import Proof, require_hope
 from fastreg.solvers.subset.greedy import refit, step_through
 from fastreg.solvers.subset.options import Layout, SubsetOptions
 from fastreg.solvers.subset.roots import Scaled, reciprocal, scale_tasks
@@ -32,8 +32,9 @@ def solve_sizes(batch: Batch, layout: Layout, sizes: Indices, options: SubsetOpt
         fits = _solve_wide(kept, layout, last, options).take(np.repeat(sizes - layout.first, options.n_best))
         fits.details["rss"].reshape(batch.tasks, -1, options.n_best)[:, :, 1:] = np.inf
         return _spread(fits, layout, batch.p)
+    require_hope(int(batch.counts.min()), layout, last, options)
     scaled = scale_tasks(kept, layout.starts, options.fit_intercept)
-    seeds = step_through(scaled.roots, layout, _heuristic(layout, options), last)
+    seeds = step_through(scaled.roots, layout, _heuristic(layout, options), last, options.deadline)
     if not options.proves:
         fits = _greedy_fits(scaled, layout, seeds, options)
         return _spread(
@@ -79,7 +80,7 @@ def solve_best(batch: Batch, layout: Layout, max_size: Any, scoring: Scoring, op
             tried = min(2 * tried, last)
     kept = _narrow(batch, layout, options)
     scaled = scale_tasks(kept, layout.starts, options.fit_intercept)
-    seeds = step_through(scaled.roots, layout, _heuristic(layout, options), last)
+    seeds = step_through(scaled.roots, layout, _heuristic(layout, options), last, options.deadline)
     weights = np.ones(layout.groups, np.int64) if scoring.criteria is None else layout.widths
     totals, slots = scaled.lengths[:, -1] ** 2, np.arange(np.sort(weights)[::-1][:last].sum() + 1)
     scales, shifts = scoring.linear(len(slots), totals)
@@ -110,7 +111,7 @@ def _narrow(batch: Batch, layout: Layout, options: SubsetOptions) -> Batch:
 def _heuristic(layout: Layout, options: SubsetOptions) -> str:
     if not options.proves:
         return options.method
-    return "forward" if layout.groups <= _FEW_GROUPS and options.time_limit is None else "swap"
+    return "forward" if layout.groups <= _FEW_GROUPS else "swap"
 
 
 def _solve_wide(batch: Batch, layout: Layout, last: int, options: SubsetOptions) -> Fits:
