@@ -182,7 +182,10 @@ def test_two_worker_processes(figure):
     times = []
     for workers in size([1, 2], [1]):
         options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-        with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
+        with (
+            LocalCluster(n_workers=workers, processes=size(True, False), **options) as cluster,
+            Client(cluster) as client,
+        ):
             client.run(
                 lambda: fr.bias_variance(fr.LassoCV(), Linear(np.ones(20), 100), n_repeats=2).n_repeats
             )

@@ -13,7 +13,7 @@ from fastreg.design.features import Features
 from fastreg.design.limits import Floats, Indices, check_count, check_number, reserve
 from fastreg.kernels.draws import autoregress, autoregress_transposed
 from fastreg.kernels.moments import Stack
-from fastreg.scenarios.base import RowScenario, check_vector
+from fastreg.scenarios.base import LONG_SAMPLE, RowScenario, check_vector
 from fastreg.scenarios.noise import Noise
 from fastreg.scenarios.samples import MomentSample, Sample, Summary, merged
 from fastreg.scenarios.streams import Streams, Use
@@ -21,6 +21,7 @@ from fastreg.scenarios.targets import LinearTestSet, TestSet
 
 _TEST_STREAMS = Streams(0, 0, 1, family=2)  # test points belong to the scenario, so no seed moves them
 _POINTS = 16  # where results point by point are given by default
+_DEPENDENT = 1e-6
 _REDRAWS = 1000
 
 
@@ -34,7 +35,8 @@ class GaussianRows(RowScenario):
         self.n_test, self._p = check_count("n_test", n_test, 2), len(self.coef)
         if cov is not None and self.rho:
             raise ValueError("give rho or cov, not both")
-        self._root = None if cov is None else _square_root(cov, self._p)
+        # The second is about the least eigenvalue of the correlations.
+        self._root, self._least = (None, 1 - abs(self.rho)) if cov is None else _square_root(cov, self._p)
         self.signal = float(np.sum(self._coordinates(self.coef[None]) ** 2))  # the variance of x @ coef
 
     def _correlated(self, z: Floats) -> Floats:
@@ -174,7 +176,9 @@ class Linear(GaussianRows):
         parts = math.lcm(*(summary.k for summary in summaries))
         # With few rows to spare the cross-products are ill-conditioned, and the rows cost no more.
         enough = n // parts > self._p + 1 and n >= 2 * (self._p + 1)
-        return gaussian and enough and not any(summary.degree for summary in summaries)
+        # Nearly dependent columns are better fitted from rows, as long as those can be held.
+        sound = self._least > _DEPENDENT or self._floats(n) > LONG_SAMPLE
+        return gaussian and enough and sound and not any(summary.degree for summary in summaries)
 
     def _draw_moments(self, streams: Streams, n: int, summaries: Collection[Summary]) -> Sample:
         p, count = self._p, math.lcm(*(summary.k for summary in summaries))
@@ -267,8 +271,8 @@ class Logistic(GaussianRows):
         return f"Logistic({self._describe()})"
 
 
-def _square_root(cov: Any, p: int) -> Floats:
-    """Check a covariance, which may be singular, and give L with ``L L' = cov``."""
+def _square_root(cov: Any, p: int) -> tuple[Floats, float]:
+    """Check a covariance. Give L with ``L L' = cov``, and the least eigenvalue of the correlations."""
     matrix = read_numbers("cov", cov).astype(np.float64)
     if matrix.shape != (p, p):
         raise ValueError(f"cov must have shape {(p, p)} to match coef, got {matrix.shape}")
@@ -282,4 +286,4 @@ def _square_root(cov: Any, p: int) -> Floats:
     if values[0] < -1e-7 * max(values[-1], 1):
         raise ValueError("cov must be positive semi-definite")
     values[values < p * np.finfo(float).eps * values[-1]] = 0
-    return scales[:, None] * (vectors * np.sqrt(values)) @ vectors.T
+    return scales[:, None] * (vectors * np.sqrt(values)) @ vectors.T, values[0]

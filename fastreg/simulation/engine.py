@@ -10,7 +10,7 @@ from fastreg.design.limits import reserve
 from fastreg.kernels.runtime.loader import backend, use_backend
 from fastreg.kernels.runtime.threads import use_threads
 from fastreg.progress import Progress
-from fastreg.scenarios.base import Scenario
+from fastreg.scenarios.base import LONG_SAMPLE, Scenario
 from fastreg.scenarios.samples import Sample, Summary
 from fastreg.scenarios.streams import Streams
 from fastreg.simulation.methods import Method, Outcome
@@ -19,7 +19,6 @@ from fastreg.simulation.squared import SquaredError
 from fastreg.simulation.tally import Judge, Tally
 from fastreg.simulation.zero_one import ZeroOne
 
-_LONG_SAMPLE = 2**22  # floats in one sample's rows, beyond which they are drawn in chunks where possible
 _BLOCK_SIZE = 2**20  # floats that a block works on: enough to repay its Python, and few enough for the cache
 _LEAST_BLOCK = 32  # replicates, as long as they take no more floats than the next line allows
 _LARGEST_BLOCK_SIZE = 2**23
@@ -134,7 +133,7 @@ class Study:
             return "moments"
         rows = n * (max(summary.width(scenario._p) for summary in self._wanted()) + 8)
         moments = sum(summary.k * summary.width(scenario._p) ** 2 for summary in self._wanted())
-        return "chunks" if scenario._chunks and rows > max(_LONG_SAMPLE, 4 * moments) else "rows"
+        return "chunks" if scenario._chunks and rows > max(LONG_SAMPLE, 4 * moments) else "rows"
 
     def _sample_size(self) -> int:
         """Estimate the floats in one replicate's training set."""

@@ -174,6 +174,13 @@ def test_moments_drawn_directly_agree_in_distribution_with_rows(backend, name):
         )
 
 
+@pytest.mark.filterwarnings("error")
+def test_dependent_columns_are_fitted_from_rows():
+    scenario = Linear([1.0, 1.0, 1.0], 100, cov=np.ones((3, 3)))
+    bv = fr.bias_variance(fr.LinearRegression(), scenario, n_repeats=200)
+    within(bv.variance, fr.theory.least_squares(100, 1).variance, bv.variance_se)
+
+
 def test_a_billion_rows_need_only_their_moments(backend):
     scenario = Linear(COEF, 10**9, rho=0.5, intercept=1.0)
     bv = fr.bias_variance(fr.LinearRegression(), scenario)
@@ -197,7 +204,7 @@ def test_rows_drawn_in_chunks_equal_rows_drawn_whole(backend, monkeypatch, scena
         "cubic": fr.PolynomialRegression(3, alpha=50.0),
     }
     whole = fr.compare(methods, scenario, n_repeats=3)
-    monkeypatch.setattr(engine, "_LONG_SAMPLE", 1000)
+    monkeypatch.setattr(engine, "LONG_SAMPLE", 1000)
     monkeypatch.setattr("fastreg.scenarios.base._CHUNK_SIZE", 5000)
     monkeypatch.setattr(type(scenario), "_draw", None)
     chunked = fr.compare(methods, scenario, n_repeats=3)
