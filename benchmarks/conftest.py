@@ -16,6 +16,7 @@ def pytest_addoption(parser):
     add("--backend", choices=["numba", "cython"], help="run one backend, not both")
     add("--no-peers", action="store_true", help="time fastreg and floors alone")
     add("--cap", type=float, default=20.0, help="seconds after which a peer is stopped (default 20)")
+    add("--race", action="store_true", help="also stop a peer that is twice as slow as an earlier one")
     add("--tiny", action="store_true", help="run everything once, small and untimed, without outside peers")
     add("--markdown", type=Path, help="also write the closing table to this file")
 
@@ -61,9 +62,11 @@ def compare(request, benchmark, backend):
         if first:
             record.floor = floor and contest.measure_floor(floor)
             record.thread_gain = threads and contest.measure_thread_gain(call)
-            record.peers = {
-                key: contest.measure_peer(peer, accuracy, options.cap) for key, peer in peers.items()
-            }
+            cap = options.cap
+            for key, peer in peers.items():
+                record.peers[key] = entry = contest.measure_peer(peer, accuracy, cap)
+                if options.race and entry.seconds:
+                    cap = min(cap, max(round(2 * entry.seconds, 1), 1.0))
         return result
 
     return run
