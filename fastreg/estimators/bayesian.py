@@ -9,6 +9,7 @@ from fastreg.design.batch import Batch
 from fastreg.design.data import check_new_rows
 from fastreg.design.features import Coding
 from fastreg.design.limits import Floats, check_count, check_flag, check_number, check_numbers, check_seed
+from fastreg.design.products import matmul
 from fastreg.estimators.base import Regressor
 from fastreg.estimators.least_squares import by_blocks
 from fastreg.fits import Fits
@@ -89,11 +90,11 @@ class BayesianLinearRegression(Regressor):
 
         That holds the noise of a new row of the mean training weight, as well as the doubt about its mean.
         """
-        mean = self._scores(X)
         if not check_flag("return_std", return_std):
-            return mean
+            return self._scores(X)
         with use_threads(self.n_jobs):
             rows, posterior = check_new_rows(X, self._features, type(self).__name__), self._posterior()
+            mean = matmul(rows, self.coef_[:, None])[:, 0] + self.intercept_
             variances = by_blocks(lambda block, _: posterior.variances(block), rows, rows.shape[1])
         return mean, np.sqrt(variances + self.noise_variance_ / self._mean_weight)
 

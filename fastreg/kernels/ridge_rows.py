@@ -1,4 +1,4 @@
-"""Ridge's passes over the rows: the dual problem of wide data, leave-one-out, and sparse products."""
+"""Ridge's passes over the rows: the dual of wide data, leave-one-out, variances, and sparse products."""
 
 from math import sqrt
 from typing import Annotated, NamedTuple
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastreg.kernels.blas import PLAIN, TRANSPOSED, UPPER, dgemm, dsyrk
 from fastreg.kernels.columns import Matrix
-from fastreg.kernels.linalg import axpy, fill
+from fastreg.kernels.linalg import axpy, dot, fill
 from fastreg.kernels.runtime.language import (
     Array,
     Cube,
@@ -224,6 +224,28 @@ def leave_out(
         leave_out_share(X, rows, fit, first, out, least, work, worker)
 
 
+@kernel
+def lengths_share(X: Matrix, centre: Vec, root: Mat, out: OutVec, work: OutCube, worker: int) -> None:
+    """Do one worker's share of ``squared_lengths``."""
+    block, scores, rank, p = work[worker, 0], work[worker, 1], root.shape[0], root.shape[1]
+    step = work.shape[2] // p
+    blocks = (X.n + step - 1) // step
+    for job in range(blocks * worker // len(work), blocks * (worker + 1) // len(work)):
+        first, size = job * step, min(step, X.n - job * step)
+        for i in range(size):
+            load_row(X, first + i, 0, centre, block[i * p :])
+        dgemm(TRANSPOSED, PLAIN, rank, size, p, 1.0, root, p, block, p, 0.0, scores, rank)
+        for i in range(size):
+            out[first + i] = dot(scores[i * rank : (i + 1) * rank], scores[i * rank :])
+
+
+@parallel_kernel
+def squared_lengths(X: Matrix, centre: Vec, root: Mat, out: OutVec, work: OutCube) -> None:
+    """Find ``|root @ (x - centre)|^2`` for each dense row x. ``root`` has no more rows than columns."""
+    for worker in prange(work.shape[0]):
+        lengths_share(X, centre, root, out, work, worker)
+
+
 class Compressed(NamedTuple):
     """A sparse matrix Z by rows."""
 
@@ -243,6 +265,13 @@ def gram_share(Z: Compressed, first: int, stop: int, vector: Vec, out: OutVec) -
             total += values[k] * vector[columns[k]]
         for k in range(columns.shape[0]):
             out[columns[k]] += total * values[k]
+
+
+@kernel
+def gram_diagonal(Z: Compressed, out: OutVec) -> None:
+    """Add the diagonal of ``Z' Z`` to ``out``."""
+    for k in range(Z.starts[Z.starts.shape[0] - 1]):
+        out[Z.columns[k]] += Z.values[k] * Z.values[k]
 
 
 @parallel_kernel

@@ -12,6 +12,7 @@ from fastreg.design.products import matmul
 from fastreg.fits import Fits
 from fastreg.kernels.evidence import Evidence, maximise_evidence
 from fastreg.kernels.runtime.threads import use_threads
+from fastreg.solvers.least_squares import row_variances
 from fastreg.solvers.ridge.equations import count_workers
 from fastreg.solvers.ridge.options import RidgeOptions
 from fastreg.solvers.ridge.solve import assemble, solve_ridge
@@ -83,10 +84,9 @@ class Posterior:
 
     def variances(self, X: Floats) -> Floats:
         """Give the variance of the mean prediction at each dense row."""
-        X = X - self.centre
-        scores = matmul(X, self.vectors.T) * self.deviations
-        total = self.level_variance + np.einsum("ij,ij->i", scores, scores)
+        total = self.level_variance + row_variances(X, self.centre, self.vectors * self.deviations[:, None])
         if len(self.vectors) < X.shape[1]:
+            X = X - self.centre
             unseen = self._unseen((X - X[:, self.penalties == 0] @ self.slopes) * self._scales)
             total += self.prior_variance * np.einsum("ij,ij->i", unseen, unseen)
         return total

@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 from scipy.special import fdtrc
 
-from fastreg.design.batch import Batch
+from fastreg.design.batch import Batch, as_matrix
 from fastreg.design.factor import Factor, centred_blocks, factorise, find_span
 from fastreg.design.limits import Floats, reserve
-from fastreg.design.products import matmul
 from fastreg.fits import Fits
 from fastreg.kernels.ridge import CONDITION_LIMIT
+from fastreg.kernels.ridge_rows import squared_lengths
+from fastreg.kernels.runtime.threads import use_threads
 from fastreg.solvers.ridge.careful import pseudo_inverse, warn_if_digits_lost
-from fastreg.solvers.ridge.equations import Primal, is_wide
+from fastreg.solvers.ridge.equations import Primal, count_workers, is_wide
 from fastreg.solvers.ridge.options import RidgeOptions
 from fastreg.solvers.ridge.solve import assemble, solve_iteratively, solve_ridge
 from fastreg.solvers.ridge.spectrum import full_spectrum
@@ -25,6 +26,7 @@ _SMALL_SIZE = 2**16  # entries of X up to which a second pass over them costs li
 _SMALL_LIMIT = 30.0  # ... and the loss of precision that is then enough to make one
 _TINY_SIZE = 2**11
 _SPARSE_SIZE = 1024  # sparse data with a larger Gram matrix is tried by iteration first
+_BLOCK_ROWS = 256
 _ESTIMABLE = 1e-8
 
 
@@ -64,8 +66,8 @@ class Uncertainty:
 
     def margins(self, X: Floats, level: Any, inverse_weights: Any) -> Floats:
         """Give the half-widths of intervals at dense rows, (rows, targets). An inverse weight may be 0."""
-        scores, df = matmul(X - self.centre, self.root.T), self.residual_df
-        shares = np.einsum("ij,ij->i", scores, scores) + self.fit_intercept / self.weight + inverse_weights
+        df, shares = self.residual_df, row_variances(X, self.centre, self.root)
+        shares += self.fit_intercept / self.weight + inverse_weights
         if len(self.null):
             shares[~self.estimable(X)] = np.nan
         return critical_value(level, df) * np.sqrt(np.outer(shares, self.rss / df))
@@ -97,6 +99,16 @@ class LeastSquares:
     fits: Fits
     uncertainty: Uncertainty | str
     singular: Floats | None = None  # where they came for free
+
+
+def row_variances(X: Floats, centre: Floats, root: Floats) -> Floats:
+    """Give the variance of ``(X - centre) @ w``, where w has the covariance ``root' root``."""
+    out, step = np.zeros(len(X)), min(_BLOCK_ROWS, len(X))
+    if len(root):
+        with use_threads(count_workers(-(-len(X) // step), step * root.size)) as workers:
+            work = np.empty((workers, 2, step * X.shape[1]))
+            squared_lengths(as_matrix(X), centre, np.ascontiguousarray(root), out, work)
+    return out
 
 
 def interpolation_message(n: int) -> str:

@@ -9,7 +9,7 @@ from scipy import sparse
 from fastreg.design.batch import Batch
 from fastreg.design.limits import Floats
 from fastreg.design.rows import shift_full_columns
-from fastreg.kernels.ridge_rows import Compressed, gram_times
+from fastreg.kernels.ridge_rows import Compressed, gram_diagonal, gram_times
 from fastreg.solvers.ridge.options import RidgeOptions
 
 _TOLERANCE = 1e-12  # of the residual, relative to the right-hand side
@@ -108,7 +108,9 @@ def _gram_operator(Z: sparse.csr_array) -> tuple[Callable[[Floats], Floats], Flo
         gram_times(rows, cuts, vector, parts)
         return parts.sum(axis=0)
 
-    return times, np.ones(Z.shape[0]) @ sparse.csr_array((Z.data**2, Z.indices, Z.indptr), Z.shape)
+    diagonal = np.zeros(Z.shape[1])
+    gram_diagonal(rows, diagonal)
+    return times, diagonal
 
 
 def _conjugate_gradients(
