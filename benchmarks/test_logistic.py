@@ -1,4 +1,4 @@
-"""Logistic regression and ERM. Beside each time is the objective reached: on a path, the mean over its models."""
+"""Logistic regression and ERM. Each time comes with the objective reached, averaged along a path."""
 
 from functools import partial
 
@@ -30,7 +30,7 @@ LAYOUTS = {"frame": problems.frame, "float32": lambda X: X.astype(np.float32), "
 
 
 def load(name):
-    """Give X as a caller would pass it, X as an array or sparse matrix, and y. A name may end in "/layout"."""
+    """Give X as a caller passes it, X as an array or sparse matrix, and y. A name may end in "/layout"."""
     name, _, layout = name.partition("/")
     X, y = PROBLEMS[name]()
     return LAYOUTS[layout](X) if layout else X, X, problems.classes(y)

@@ -22,6 +22,6 @@ models = {solver: fr.ERMClassifier("logistic", solver).fit(X, y) for solver in (
 for solver, model in models.items():
     print(f"{solver:>6}: objective {model.history_[-1]:.10f} after {model.n_iter_} passes")
 models.pop("newton").plot(models, ax=right)
-right.set_title("SGD starts fastest, and Newton finishes first")
+right.set_title("Three solvers on one logistic problem")
 
 figure.savefig("erm_solvers.png")

@@ -35,9 +35,9 @@ _PARAMETERS = """solver : "sgd", "gd", "adam", "adamw" or "newton"
         A number gives the textbook rule on X as it is. By default the step comes from the data, and the rule
         acts on centred and rescaled columns, with the same objective.
     schedule : "auto", "constant", "inverse_sqrt", "inverse" or "adaptive"
-        After e epochs the two that decay divide the step by ``sqrt(1 + e)`` and ``1 + e``. "adaptive" halves it
-        when the objective stalls. "auto" is "constant" for the perceptron and for "gd" on a smooth loss, and
-        otherwise "adaptive".
+        After e epochs the two that decay divide the step by ``sqrt(1 + e)`` and ``1 + e``. "adaptive"
+        halves it when the objective stalls. "auto" is "constant" for the perceptron and for "gd" on a smooth
+        loss, and otherwise "adaptive".
     batch_size : int, optional
         By default 1 for SGD and 32 for Adam.
     momentum : float in [0, 1)
@@ -48,8 +48,8 @@ _PARAMETERS = """solver : "sgd", "gd", "adam", "adamw" or "newton"
         The most epochs. Stopping there, short of ``tol``, gives a warning.
     tol : "auto", float or None
         On a smooth loss "gd" and "newton" stop at this gradient (1e-8 and 1e-10). Other runs stop once the
-        objective stays within this share of itself (1e-4) for ``n_iter_no_change`` epochs, and the
-        perceptron after an epoch with no mistake. ``None`` runs ``max_iter`` epochs.
+        objective stays within this share of itself (1e-4) for ``n_iter_no_change`` epochs or more,
+        and the perceptron after an epoch with no mistake. ``None`` runs ``max_iter`` epochs.
     n_iter_no_change : int
     early_stopping : bool
         Hold out ``validation_fraction`` of the rows, stop after ``n_iter_no_change`` epochs that don't lower
@@ -79,6 +79,7 @@ class _Erm(LinearModel):
     _path_parameters: ClassVar[tuple[str, ...]] = ("alpha",)
     solver: str
     alpha: float | None
+    early_stopping: bool
     penalty_factor: Any
     include: Any
     history_: Floats
@@ -141,8 +142,8 @@ class _Erm(LinearModel):
         histories = np.take_along_axis(found.history[0, 0], places, 2).sum(axis=0)
         self.history_, self.n_iter_, self._memory = histories[0], int(steps.max()), found.memory
         self.converged_ = bool(found.converged.all())
-        vars(self).pop("validation_history_", None)
-        if vars(self)["early_stopping"]:
+        self.__dict__.pop("validation_history_", None)
+        if self.early_stopping:
             self.validation_history_ = histories[1]
 
     def _store(self, fits: Fits, batch: Batch) -> None:
@@ -372,7 +373,7 @@ class ERMRegressor(_Erm, Regressor):
 
     @available_if(_takes_chunks)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Run one epoch on a chunk of rows. The first chunk sets the default step size and the columns' scales."""
+        """Run one epoch on a chunk of rows. The first sets the default step size and the columns' scales."""
         return self._fit_chunk(X, y, sample_weight)
 
     def _loss(self) -> str:

@@ -305,7 +305,7 @@ class LogisticRegressionCV(SelfTuning, Classifier):
             raise ValueError("refit=False isn't supported: the chosen model is always fitted on all rows")
         if not isinstance(self.Cs, Integral):
             return {"l1_ratio": ratios, "C": np.ravel(self.Cs)}
-        count, found = check_count("Cs", self.Cs), []
+        count, found = check_count("Cs", self.Cs), list[Floats]()
 
         def spanning(model: LogisticRegression, batch: Batch) -> Floats:
             """One grid serves every ratio."""
@@ -317,6 +317,10 @@ class LogisticRegressionCV(SelfTuning, Classifier):
             return found[0]
 
         return {"l1_ratio": ratios, "C": spanning}
+
+    def _search(self, batch: Batch) -> Search:
+        batch.require_rows("cross-validating a classifier")
+        return super()._search(batch)
 
     def _record(self, found: Search, batch: Batch) -> None:
         ratios, points = self._ratios(), found.candidates.params()
@@ -345,7 +349,7 @@ class LogisticRegressionCV(SelfTuning, Classifier):
             self._spread_over_classes()
 
     def _spread_over_classes(self) -> None:
-        """Give each output its own copy of the attributes, with the ratios after the Cs, if any were given."""
+        """Give each output its own attributes, with the ratios after the Cs, if any were given."""
         labels = self.classes_[-len(self.coef_) :]
 
         def turned(array: Any) -> Any:

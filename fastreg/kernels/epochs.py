@@ -48,7 +48,7 @@ from fastreg.kernels.updates import (
 )
 
 RUNNING, CONVERGED, STOPPED, DIVERGED = 0, 1, 2, 3
-STATUS, EPOCH, START, BEST, WORST, WAITED, BEST_HELD, WAITED_HELD, STATE = range(5, 14)  # more of `state`
+STATUS, EPOCH, START, BEST, WORST, WAITED, BEST_HELD, WAITED_HELD, STATE = range(4, 13)  # more of `state`
 RUN, POSITION, COUNT, HELD = 0, 1, 2, 3  # entries of a worker's `places`
 WINDOW_ROWS = 30_000  # visits that it takes to tell slow progress from noise
 
@@ -153,7 +153,9 @@ def choose_step(X: Rows, rule: Rule, run: Run, sweep: Sweep, spare: OutInts, uni
     bend, share = 0.25 if rule.loss == LOGISTIC else 1.0, (count - size) / (size * max(count - 1.0, 1.0))
     if size == count:
         return 1.0 / (bend * max(top, mean / (X.p + 1)) + decay + 1e-300)
-    noisy = ((1.0 - share) * top + share * mean) * max(sqrt(count / size) / 30.0, 0.25)
+    # The more steps an epoch has for each coefficient, the smaller they can be, and the less noisy.
+    caution = max(min(0.7 * sqrt(count / size / X.p), (count / size) ** 0.75 / 80.0), 0.25)
+    noisy = ((1.0 - share) * top + share * mean) * caution
     stable = (1.0 - share) * top + share * largest if rule.loss == SQUARED else 0.0
     return (1.0 - rule.momentum) / (bend * max(noisy, stable) + 2.0 * decay + 1e-300)
 
@@ -171,7 +173,7 @@ def largest_residual(run: Run, scale: float) -> float:
 
 @kernel
 def judge(rule: Rule, plan: Plan, run: Run, objective: float, count: int, unit: float) -> int:
-    """Apply the stopping rules, and the adaptive schedule, to the objective at the start of the last epoch."""
+    """Apply the stopping rules, and the adaptive schedule, to the objective at ``mark``."""
     state = run.state
     if state[EPOCH] == 0.0:
         state[START], state[BEST], state[WORST] = objective, inf, 0.0

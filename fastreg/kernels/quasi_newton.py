@@ -176,7 +176,7 @@ def keep_signs(it: Iterate, signs: Vec) -> float:
 
 @kernel
 def lead(it: Iterate, predicted: float) -> float:
-    """Add the last miss to the first step at a penalty, and leave its own aim in ``miss``. Return as above."""
+    """Add the last miss to the first step at a penalty, whose aim is left in ``miss``. Return as above."""
     size, plain = it.marks[SIZE], it.spare[0]
     for v in range(size):
         plain[v] = it.direction[v]

@@ -1,8 +1,8 @@
 """The update rules of gradient descent, SGD, Adam and AdamW, over dense or sparse rows.
 
-They act on coefficients of ``z = (x - centres) * inverses``, with the intercept last. Plain SGD on sparse rows
-is lazy: columns with equal penalties form a group, whose decay and l1 shrinkage are kept as two scalars and
-reach a coefficient only when a row holds its column. The result is that of the plain rule.
+They act on coefficients of ``z = (x - centres) * inverses``, with the intercept last. Plain SGD on sparse
+rows is lazy: columns with equal penalties form a group, whose decay and l1 shrinkage are kept as two scalars
+and reach a coefficient only when a row holds its column. The result is that of the plain rule.
 """
 
 from math import sqrt
@@ -13,15 +13,16 @@ from numpy.typing import NDArray
 
 from fastreg.kernels.linalg import axpy, fill
 from fastreg.kernels.losses import shrink, slope, value
-from fastreg.kernels.runtime.language import Array, Ints, Mat, OutMat, OutVec, Vec, kernel
+from fastreg.kernels.runtime.language import Array, Ints, Mat, OutMat, OutVec, Vec, kernel, prefetch
 
 Positions = Annotated[NDArray[np.uint32], Array("uint32", 1)]
 
 DESCENT, ADAM, ADAMW = 0, 1, 2
 CONSTANT, INVERSE_SQRT, INVERSE, ADAPTIVE = 0, 1, 2, 3
 MEASURE, GATHER, LEARN = 0, 1, 2  # a sweep adds up the loss, the gradient too, or also takes steps
-LOSS, MISTAKES, STEP, UPDATES, SINK = 0, 1, 2, 3, 4  # the first entries of a run's `state`
-FETCHED = 2048  # entries of X
+LOSS, MISTAKES, STEP, UPDATES = 0, 1, 2, 3  # the first entries of a run's `state`
+AHEAD = 4  # rows between asking for one from memory and using it
+FETCHED = 512  # the most entries of a row to ask for: the CPU's own prefetcher follows longer ones
 
 
 class Rows(NamedTuple):
@@ -78,24 +79,6 @@ class Sweep(NamedTuple):
     weights: Vec
     size: int
     mode: int
-
-
-@kernel
-def touch(X: Rows, order: Ints, y: Vec, weights: Vec) -> float:
-    """Read each cache line of some rows. These loads overlap, as those between updates could not."""
-    total, count = 0.0, 0
-    for i in range(len(order)):
-        total += y[order[i]] + weights[order[i]]
-        count += X.starts[order[i]] if len(X.starts) else 0
-    for i in range(len(order)):
-        start, end = order[i] * X.p, (order[i] + 1) * X.p
-        if len(X.starts):
-            start, end = X.starts[order[i]], X.starts[order[i] + 1]
-        while start < end:
-            total += X.values[start]
-            count += X.columns[start] if len(X.starts) else 0
-            start += 8
-    return total + count
 
 
 @kernel
@@ -171,6 +154,11 @@ def sweep_dense(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: i
     plain = sweep.mode == LEARN and sweep.size == 1 and rule.method == DESCENT and rule.momentum == 0.0
     for place in range(first, last):
         i, end = sweep.order[place], min(start + sweep.size, count)
+        later = sweep.order[min(place + AHEAD, count - 1)]
+        prefetch(sweep.y[later:])
+        prefetch(sweep.weights[later:])
+        for line in range((min(p, FETCHED) + 14) // 8):
+            prefetch(X.values[later * p + min(8 * line, p) :])
         x, now, before = X.values[i * p :], 0.0, 0.0
         for j in range(p):
             z = (x[j] - centres[j]) * inverses[j]
@@ -225,6 +213,14 @@ def sweep_sparse(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: 
     out = coef if lazy else run.gradient
     for place in range(first, last):
         i, end = sweep.order[place], min(start + sweep.size, count)
+        later = sweep.order[min(place + 2 * AHEAD, count - 1)]
+        prefetch(sweep.y[later:])
+        prefetch(sweep.weights[later:])
+        prefetch(X.starts[later:])
+        later = sweep.order[min(place + AHEAD, count - 1)]
+        for entry in range(X.starts[later], min(X.starts[later + 1] + 7, X.starts[later] + FETCHED), 8):
+            prefetch(X.values[min(entry, len(X.values)) :])
+            prefetch(X.columns[min(entry, len(X.values)) :])
         values, columns, now, before = (
             X.values[X.starts[i] : X.starts[i + 1]],
             X.columns[X.starts[i] :],
@@ -289,16 +285,8 @@ def sweep_sparse(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: 
 
 @kernel
 def sweep_rows(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: int) -> None:
-    """Go through ``order[first:last]``. Rows of a large X that are out of order are fetched in advance."""
-    stored = X.starts[X.n] if len(X.starts) else X.n * X.p
-    fetch = sweep.mode == LEARN and stored > 2**16 and last - first > 1
-    stride = min(max(FETCHED * X.n // (stored + 1), 1), 256) if fetch else last - first
-    while first < last:
-        end = min(first + stride, last)
-        if fetch:
-            run.state[SINK] = touch(X, sweep.order[first:end], sweep.y, sweep.weights)
-        if len(X.starts):
-            sweep_sparse(X, rule, run, sweep, first, end)
-        else:
-            sweep_dense(X, rule, run, sweep, first, end)
-        first = end
+    """Go through ``order[first:last]``."""
+    if len(X.starts):
+        sweep_sparse(X, rule, run, sweep, first, last)
+    else:
+        sweep_dense(X, rule, run, sweep, first, last)

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def classification(n, p, classes=2, density=1.0, seed=0):
-    """Correlated columns with assorted means and scales, and labels from a multinomial logit on five of them."""
+    """Correlated columns with assorted means and scales, and multinomial labels from five of them."""
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, p)) + 0.5 * rng.standard_normal((n, 1))
     kept = rng.random((n, p)) < density

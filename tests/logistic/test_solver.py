@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.optimize import linprog
 from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 
@@ -225,8 +226,6 @@ def test_separation_by_an_included_column_is_reported():
 @pytest.mark.filterwarnings("ignore:The classes are separable")
 @pytest.mark.parametrize("seed", range(60))
 def test_separation_agrees_with_a_linear_programme(seed):
-    from scipy.optimize import linprog
-
     rng = np.random.default_rng(seed)
     X = rng.integers(0, 3, (14, 3)).astype(float) if seed % 2 else rng.normal(size=(14, 3))
     y = np.r_[0, 1, X[2:, 0] - X[2:, 1] + 0.6 * rng.logistic(size=12) > 0]

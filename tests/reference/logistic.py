@@ -25,7 +25,7 @@ def objective(X, y, coef, intercept, alpha=0.0, l1_ratio=0.0, weights=None):
 def violation(
     X, y, coef, intercept, alpha, l1_ratio, weights=None, factors=1.0, standardize=False, fit_intercept=True
 ):
-    """Give the largest entry of the least subgradient on standardised columns. It is 0 at the minimum alone."""
+    """Give the largest entry of the least subgradient on standardised columns: 0 at the minimum alone."""
     X, weights, _, slopes = _pieces(X, y, coef, intercept, weights)
     coef, centred = np.atleast_2d(coef), X - weights @ X
     sd = np.sqrt(weights @ centred**2)

@@ -9,23 +9,39 @@ from scipy import sparse
 from fastreg.design.batch import Batch
 from fastreg.design.folds import Splitting, fold_labels
 from fastreg.design.limits import Floats, reserve
-from fastreg.kernels import epochs, updates
-from fastreg.kernels.epochs import Desk, Plan, Runs
+from fastreg.kernels.epochs import (
+    CONVERGED,
+    DIVERGED,
+    EPOCH,
+    RUN,
+    STATE,
+    STATUS,
+    WAITED,
+    Desk,
+    Plan,
+    Runs,
+    run_epochs,
+)
 from fastreg.kernels.profiles import profile
 from fastreg.kernels.runtime.threads import thread_count
-from fastreg.kernels.updates import Rows, Rule
+from fastreg.kernels.updates import ADAM, ADAMW, DESCENT, LOSS, STEP, Rows, Rule
 from fastreg.progress import Progress
 from fastreg.solvers.erm.options import LOSSES, SCHEDULES, Descent, ErmOptions
 
-_METHODS = {"gd": updates.DESCENT, "sgd": updates.DESCENT, "adam": updates.ADAM, "adamw": updates.ADAMW}
+_METHODS = {"gd": DESCENT, "sgd": DESCENT, "adam": ADAM, "adamw": ADAMW}
 _PROFILED_ROWS = 1024  # enough to scale the steps by
 _BUDGET = 10**8  # entries of X between returns to Python
 
 
 def descend(
-    batch: Batch, options: ErmOptions, alphas: Floats, weights: Floats, outputs: int, entries: int,
+    batch: Batch,
+    options: ErmOptions,
+    alphas: Floats,
+    weights: Floats,
+    outputs: int,
+    entries: int,
     memory: dict[str, Any] | None = None,
-) -> Descent:  # fmt: skip
+) -> Descent:
     """Run each task at its ``alphas``, (tasks, models), from zero or from the ``memory`` of an earlier call.
 
     ``entries`` is the length of history to keep.
@@ -41,13 +57,14 @@ def descend(
         plain = weights if options.class_weight is None else batch.weights * (weights > 0)
         memory = _begin(_as_rows(X, batch.slabs), y, plain, options, alphas, outputs)
     columns, vectors, state = memory["columns"], memory["vectors"].copy(), memory["state"].copy()
-    state[:, [epochs.STATUS, epochs.EPOCH, epochs.WAITED]] = 0
+    state[:, [STATUS, EPOCH, WAITED]] = 0
     X = _as_rows(_stored_in_full(X, columns[:, 0, :p].any(axis=0)) if data.sparse else X, batch.slabs)
 
     lazy = data.sparse and options.solver == "sgd" and not options.momentum
+    method, schedule, lasso = _METHODS[options.solver], SCHEDULES[options.schedule], bool(columns[:, 2].any())
     rule = Rule(
-        LOSSES[options.loss], _METHODS[options.solver], SCHEDULES[options.schedule], options.momentum, options.beta_2, options.epsilon,
-        options.fit_intercept, lazy, bool(columns[:, 2].any()),
+        LOSSES[options.loss], method, schedule, options.momentum, options.beta_2, options.epsilon,
+        options.fit_intercept, lazy, lasso,
     )  # fmt: skip
     plan = Plan(
         options.batch_size, options.shuffle, options.seed, options.max_iter,
@@ -66,8 +83,8 @@ def descend(
         history,
     )
     _drive(X, rule, plan, runs)
-    if (state[:, epochs.STATUS] == epochs.DIVERGED).any():
-        step = state[state[:, epochs.STATUS].argmax(), updates.STEP]
+    if (state[:, STATUS] == DIVERGED).any():
+        step = state[state[:, STATUS].argmax(), STEP]
         raise ValueError(
             f"solver={options.solver!r} diverged at a step size of {step:.3g}. Pass a smaller step_size"
             + (", or leave it out to take one from the data." if options.step_size else ".")
@@ -78,32 +95,37 @@ def descend(
     report = state.T.reshape(-1, tasks, models, outputs)
     least = log(2) * weights.min(axis=1, where=weights > 0, initial=np.inf) / rows
     separable = (
-        (report[updates.LOSS] < least[:, None, None])
-        & (alphas == 0)[..., None]
-        & (options.loss == "logistic")
+        (report[LOSS] < least[:, None, None]) & (alphas == 0)[..., None] & (options.loss == "logistic")
     )
     return Descent(
-        coefs.reshape(tasks, models, outputs, -1), report[epochs.EPOCH], report[epochs.STATUS] == epochs.CONVERGED,
-        separable, history.reshape(tasks, models, outputs, 2, -1), memory | {"vectors": vectors, "state": state},
-    )  # fmt: skip
+        coefs.reshape(tasks, models, outputs, -1),
+        report[EPOCH],
+        report[STATUS] == CONVERGED,
+        separable,
+        history.reshape(tasks, models, outputs, 2, -1),
+        memory | {"vectors": vectors, "state": state},
+    )
 
 
 def _drive(X: Rows, rule: Rule, plan: Plan, runs: Runs) -> None:
     count, workers = len(runs.state), min(thread_count(), len(runs.state))
     desk = Desk(
-        np.zeros((workers, 8), np.int64), np.empty((workers, 2 * X.n + 1), np.int64), np.zeros((workers, 3, X.p + 1)),
-        np.empty((workers, *runs.rates.shape[1:])), np.zeros((workers, min(plan.batch_size, X.n) + 16)),
-    )  # fmt: skip
-    desk.places[:, epochs.RUN] = np.arange(workers)
+        np.zeros((workers, 8), np.int64),
+        np.empty((workers, 2 * X.n + 1), np.int64),
+        np.zeros((workers, 3, X.p + 1)),
+        np.empty((workers, *runs.rates.shape[1:])),
+        np.zeros((workers, min(plan.batch_size, X.n) + 16)),
+    )
+    desk.places[:, RUN] = np.arange(workers)
     row = (
         len(X.values) // (X.n * len(runs.y))
         + 20
         + (runs.rates.shape[2] if rule.lazy else 4 * X.p // (plan.batch_size or X.n))
     )
     with Progress(None, "epochs") as progress:
-        while desk.places[:, epochs.RUN].min() < count:
-            epochs.run_epochs(X, rule, plan, runs, desk, _BUDGET // row + 1)
-            progress.advance(runs.state[:, epochs.EPOCH].sum() - progress.done)
+        while desk.places[:, RUN].min() < count:
+            run_epochs(X, rule, plan, runs, desk, _BUDGET // row + 1)
+            progress.advance(runs.state[:, EPOCH].sum() - progress.done)
 
 
 def _begin(
@@ -127,9 +149,9 @@ def _begin(
 
     vectors, state = (
         np.zeros((tasks, models * outputs, 4, p + 1)),
-        np.zeros((tasks * models * outputs, epochs.STATE)),
+        np.zeros((tasks * models * outputs, STATE)),
     )
-    state[:, updates.STEP], spreads = options.step_size or 0.0, np.ones(tasks)
+    state[:, STEP], spreads = options.step_size or 0.0, np.ones(tasks)
     if options.loss == "squared":
         means, spreads = response_units(y, weights, options.fit_intercept)
         vectors[:, :, 0, p] = means[:, None] * (options.step_size is None)
@@ -153,8 +175,8 @@ def response_units(y: Floats, weights: Floats, centred: bool) -> tuple[Floats, F
 def _scales(X: Rows, weights: Floats, slabs: int, options: ErmOptions) -> tuple[Floats, Floats]:
     """Give each task's centres and scales, the same whether X is dense or sparse.
 
-    Only a column that is mostly non-zero is centred. Unless ``standardize`` asks for its standard deviation, a
-    mostly zero column takes the size of its non-zero entries, and their usual size if that is close.
+    Only a column that is mostly non-zero is centred. Unless ``standardize`` asks for its standard deviation,
+    a mostly zero column takes the size of its non-zero entries, and their usual size if that is close.
     """
     found = np.zeros((len(weights), X.p, 5))
     stride = 1 if options.standardize else max(int(np.count_nonzero(weights[0])) // _PROFILED_ROWS, 1)
@@ -171,7 +193,7 @@ def _scales(X: Rows, weights: Floats, slabs: int, options: ErmOptions) -> tuple[
     thin = ~full & (count > 0)
     logs = np.log(squares, out=np.zeros(squares.shape), where=thin & (squares > 0))
     usual = np.exp(np.vecdot(logs, count) / np.maximum(np.vecdot(thin, count), 1))[:, None]
-    usual_too = ~full & (squares < 64 * usual) & ((squares > usual / 64) | (count < 8))
+    usual_too = ~full & (squares < 256 * usual) & ((squares > usual / 256) | (count < 8))
     return centres, np.sqrt(np.where(usual_too | (squares == 0), usual, squares))
 
 

@@ -1,26 +1,29 @@
 """The checked options of an ERM fit, and what a fit gives back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 from fastreg.design.features import Features
 from fastreg.design.limits import Floats, check_choice, check_count, check_flag, check_number, check_seed
-from fastreg.kernels import losses, updates
+from fastreg.kernels.losses import HINGE, LOGISTIC, PERCEPTRON, SQUARED
+from fastreg.kernels.updates import ADAPTIVE, CONSTANT, INVERSE, INVERSE_SQRT
 
 LOSSES = {
-    "squared": losses.SQUARED,
-    "logistic": losses.LOGISTIC,
-    "hinge": losses.HINGE,
-    "perceptron": losses.PERCEPTRON,
+    "squared": SQUARED,
+    "logistic": LOGISTIC,
+    "hinge": HINGE,
+    "perceptron": PERCEPTRON,
 }
 SCHEDULES = {
-    "constant": updates.CONSTANT,
-    "inverse_sqrt": updates.INVERSE_SQRT,
-    "inverse": updates.INVERSE,
-    "adaptive": updates.ADAPTIVE,
+    "constant": CONSTANT,
+    "inverse_sqrt": INVERSE_SQRT,
+    "inverse": INVERSE,
+    "adaptive": ADAPTIVE,
 }
 SOLVERS = "gd", "sgd", "adam", "adamw", "newton"
-_UNUSED = {  # what a solver has no use for, and the value that stands for leaving it out
+# What a solver has no use for, and the value that stands for leaving it out.
+_UNUSED: dict[str, dict[str, Any]] = {
     "gd": {"batch_size": None},
     "sgd": {},
     "adam": {"momentum": 0},
@@ -65,15 +68,15 @@ class ErmOptions:
         return self.solver in ("gd", "newton") and self.loss in ("squared", "logistic")
 
     @classmethod
-    def check(cls, features: Features, loss: str, given: dict[str, Any]) -> Self:
+    def check(cls, features: Features, loss: str, given: Mapping[str, Any]) -> Self:
         """Check an estimator's parameters."""
         solver, smooth, perceptron = given["solver"], loss in ("squared", "logistic"), loss == "perceptron"
         check_choice("solver", solver, SOLVERS)
         check_choice("schedule", given["schedule"], ("auto", *SCHEDULES))
         if solver == "newton" and not smooth:
             raise ValueError(
-                f"solver='newton' can't minimise the {loss} loss: it is piecewise linear, so its Hessian is zero "
-                "wherever it exists. Use 'sgd' or 'gd', or loss='logistic'."
+                f"solver='newton' can't minimise the {loss} loss: it is piecewise linear, so its Hessian is "
+                "zero wherever it exists. Use 'sgd' or 'gd', or loss='logistic'."
             )
         for name, default in _UNUSED[solver].items():
             if given[name] != default:
@@ -116,7 +119,7 @@ def _limit(solver: str, perceptron: bool) -> int:
     return 100 if solver == "newton" else 1000 if perceptron else 10_000
 
 
-def _fraction(name: str, given: dict[str, Any]) -> float:
+def _fraction(name: str, given: Mapping[str, Any]) -> float:
     if check_number(name, given[name], 0, 1) == 1:
         raise ValueError(f"{name} must be below 1")
     return float(given[name])

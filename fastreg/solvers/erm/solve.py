@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg.design.batch import Batch
 from fastreg.design.limits import Floats
-from fastreg.kernels import newton
+from fastreg.kernels.newton import CONVERGED, SEPARABLE, Settings
 from fastreg.solvers.erm.first_order import descend, response_units
 from fastreg.solvers.erm.options import LOSSES, Descent, ErmOptions
 from fastreg.solvers.logistic.design import (
@@ -74,9 +74,7 @@ def _newton(
     penalties = np.take_along_axis(alphas, order, 1)[..., None] * [options.l1_ratio, 1 - options.l1_ratio]
     penalties[..., 0] /= units[:, None]
     lasso, tol = bool(penalties[..., 0].any()), max(options.tol or 0.0, 1e-14)
-    settings = newton.Settings(
-        LOSSES[options.loss], int(options.fit_intercept), lasso, True, tol, options.max_iter
-    )
+    settings = Settings(LOSSES[options.loss], int(options.fit_intercept), lasso, True, tol, options.max_iter)
     parts = [minimise(pose(replace(design, y=y), settings, penalties, starts, entries)) for y in targets]
 
     back = np.arange(tasks)[:, None], np.argsort(order, axis=1)
@@ -85,6 +83,4 @@ def _newton(
     reports = np.stack([part.reports for part in parts], axis=2)[back]
     history = np.stack([part.history for part in parts], axis=2) * np.square(units)[:, None, None, None]
     status = reports[..., 0]
-    return Descent(
-        coefs, reports[..., 2], status == newton.CONVERGED, status == newton.SEPARABLE, history[..., None, :]
-    )
+    return Descent(coefs, reports[..., 2], status == CONVERGED, status == SEPARABLE, history[..., None, :])

@@ -9,7 +9,7 @@ from fastreg.design.batch import Batch
 from fastreg.design.cluster import ClusterBatch
 from fastreg.design.data import Data
 from fastreg.design.limits import Floats
-from fastreg.kernels import newton
+from fastreg.kernels.newton import EVALUATE, REQUEST, Settings
 from fastreg.kernels.newton_tasks import TRIAL
 from fastreg.solvers.logistic.design import Design, LogisticOptions, column_moments, column_units, shifted
 from fastreg.solvers.logistic.engine import allocate, derivatives, drive, pose
@@ -49,7 +49,7 @@ class ClusterProblem(LogisticProblem):
 
         def make_pass() -> None:
             # The Hessian came with the gradient, so a request for it is already served.
-            if arena.marks[0, newton.REQUEST] == newton.EVALUATE:
+            if arena.marks[0, REQUEST] == EVALUATE:
                 arena.losses[0], arena.sums[0], lower = self.derivatives(arena.tables[0, TRIAL].copy())
                 arena.curvatures[0, 0, : len(lower), : len(lower)] = lower
 
@@ -58,7 +58,7 @@ class ClusterProblem(LogisticProblem):
 
 
 def _chunk_derivatives(
-    data: Data, design: Design, settings: newton.Settings, factors: Floats, coefs: Floats
+    data: Data, design: Design, settings: Settings, factors: Floats, coefs: Floats
 ) -> tuple[float, Floats, Floats]:
     weights = factors[data.y[:, 0].astype(np.int64)] * (1.0 if data.weights is None else data.weights)
     own = replace(design, X=shifted(data.X, design.origins), y=data.y.T, weights=weights[None])

@@ -35,7 +35,8 @@ class LogisticOptions:
         return cls(
             features.penalty_factors(penalty_factor, include),
             check_number("l1_ratio", given["l1_ratio"], 0, 1),
-            *(check_flag(name, given[name]) for name in ("fit_intercept", "standardize")),
+            check_flag("fit_intercept", given["fit_intercept"]),
+            check_flag("standardize", given["standardize"]),
             class_weight=given["class_weight"],
             tol=max(check_number("tol", given["tol"]), 1e-14),
             max_iter=cls.max_iter
@@ -95,7 +96,8 @@ def class_totals(batch: Batch) -> Floats:
     count = len(classes_of(batch))
     codes = batch.require_rows("a classifier").y.reshape(batch.slabs, 1, -1).astype(np.int64)
     cells = codes + count * np.arange(batch.tasks).reshape(batch.slabs, -1, 1)
-    return np.bincount(cells.ravel(), batch.weights.ravel(), batch.tasks * count).reshape(-1, count)
+    totals = np.bincount(cells.ravel(), batch.weights.ravel(), batch.tasks * count)
+    return totals.astype(np.float64, copy=False).reshape(-1, count)
 
 
 def class_factors(class_weight: Any, classes: NDArray[Any], totals: Floats) -> Floats:

@@ -7,10 +7,9 @@ import numpy as np
 
 from fastreg.design.batch import as_matrix
 from fastreg.design.limits import Floats, reserve
-from fastreg.kernels import newton
 from fastreg.kernels.active_set import SCRATCH_ROWS
 from fastreg.kernels.columns import Matrix
-from fastreg.kernels.newton import Settings
+from fastreg.kernels.newton import CURVE, EVALUATE, MARKS, OPEN, REQUEST, TASK, VALUES, Settings
 from fastreg.kernels.newton_tasks import VECTORS, Arena, Tasks, run
 from fastreg.kernels.quasi_newton import MEMORY, SIZE
 from fastreg.kernels.runtime.threads import thread_count
@@ -59,7 +58,7 @@ def allocate(problem: Problem, workers: int, lanes: int) -> Arena:
     panel = X.n * X.p * (settings.lasso and not settings.plain and not sparse)
     entries = outputs * (len(X.rows) + X.n) * (sparse and capacity > 0)
     floats = {
-        "values": (newton.VALUES,),
+        "values": (VALUES,),
         "vectors": (VECTORS, variables),
         "products": (2, MEMORY),
         "tables": (5, outputs, X.p + 1),
@@ -75,14 +74,14 @@ def allocate(problem: Problem, workers: int, lanes: int) -> Arena:
     }
     reserve(workers * (panel + 2 * entries + (lanes + 2) * capacity**2 + 50 * variables), "Newton's method")
     integers = {
-        "marks": (newton.MARKS,),
+        "marks": (MARKS,),
         "indices": (6, variables),
         "ends": (X.n + 1,),
         "entries": (entries,),
     }
     arrays: dict[str, Any] = {name: np.zeros((workers, *shape)) for name, shape in floats.items()}
     arrays |= {name: np.zeros((workers, *shape), np.int64) for name, shape in integers.items()}
-    arrays["marks"][:, newton.TASK] = np.arange(workers)
+    arrays["marks"][:, TASK] = np.arange(workers)
     return Arena(**arrays)
 
 
@@ -90,11 +89,11 @@ def drive(problem: Problem, arena: Arena, make_pass: Callable[[], None] | None =
     """Solve every task. ``make_pass`` serves the requests of one worker in place of its own passes."""
     (tasks, models, _), marks, done = problem.tasks.alphas.shape, arena.marks, 0
     with Progress(tasks * models, "models") as progress:
-        while marks[:, newton.TASK].min() < tasks:
-            if make_pass and marks[0, newton.REQUEST] != newton.OPEN:
+        while marks[:, TASK].min() < tasks:
+            if make_pass and marks[0, REQUEST] != OPEN:
                 make_pass()
             run(*problem, arena, 0, 0.0 if make_pass else _BUDGET)
-            before, done = done, np.count_nonzero(problem.tasks.reports[..., 0])
+            before, done = done, int(np.count_nonzero(problem.tasks.reports[..., 0]))
             progress.advance(done - before)
     return problem.tasks
 
@@ -116,8 +115,8 @@ def derivatives(design: Design, settings: Settings, coefs: Floats) -> tuple[floa
     lanes = _lanes(problem)
     arena = allocate(problem, 1, lanes)
     run(*problem, arena, 0, 0.0)
-    for request in newton.EVALUATE, newton.CURVE:
-        arena.marks[0, newton.REQUEST] = request
+    for request in EVALUATE, CURVE:
+        arena.marks[0, REQUEST] = request
         run(*problem, arena, lanes, 0.0)
     size = arena.marks[0, SIZE]
     return arena.losses.sum(), arena.sums[0].sum(axis=0), arena.curvatures[0, :, :size, :size].sum(axis=0)

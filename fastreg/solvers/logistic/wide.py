@@ -16,6 +16,7 @@ from fastreg.solvers.logistic.design import Design, LogisticOptions, column_unit
 from fastreg.solvers.logistic.engine import minimise, pose
 
 _ROUND = 20  # penalties solved on one pool of columns
+_STRIDE = 0.35  # or fewer, if they fall below this share of the first
 _ROUND_SIZE = 2**23  # gradients held at a time
 
 
@@ -34,46 +35,45 @@ def solve_on_pools(design: Design, settings: Settings, alphas: Floats, starts: F
     One product of the slopes with X then proves the solutions, or finds violators, and ranks the next pool.
     """
     (tasks, models, _), (_, outputs, q) = alphas.shape, starts.shape
-    held = (design.l1 == 0) & (design.inverses > 0)
-    inverses = np.divide(design.inverses, design.l1, out=np.zeros(held.shape), where=design.l1 > 0)
-    pool, done, stop, pieces = np.flatnonzero(held.any(axis=0)), 0, 1, []
-    pool, starts, free = np.union1d(pool, [0]), starts.copy(), held.any(axis=0)
+    free = ((design.l1 == 0) & (design.inverses > 0)).any(axis=0)
+    inverses = np.divide(design.inverses, design.l1, out=np.zeros(design.l1.shape), where=design.l1 > 0)
+    pool, starts, done, stop, pieces = np.union1d(np.flatnonzero(free), [0]), starts.copy(), 0, 1, []
     while done < models:
         kept = np.append(pool, q - 1)
-        posed = pose(design.with_columns(pool), settings, alphas[:, done:stop], starts[..., kept], trail=True)
-        found = minimise(posed)
-        slopes, outside = found.trail, inverses.copy()
-        products = matmul(slopes.reshape(-1, slopes.shape[2]), design.X).reshape(tasks, -1, q - 1)
+        part = design.with_columns(pool)
+        found = minimise(pose(part, settings, alphas[:, done:stop], starts[..., kept], trail=True))
+        products = matmul(found.trail.reshape(-1, len(design.X)), design.X).reshape(tasks, -1, q - 1)
         levels = np.repeat(alphas[:, done:stop, 0] * (1 + settings.tol), outputs, axis=1)
-        scores, violators = np.zeros(held.shape), np.empty(levels.shape)
+        scores, violators, outside = np.zeros(inverses.shape), np.empty(levels.shape), inverses.copy()
         outside[:, pool] = 0.0
-        review(products, slopes.sum(axis=2), levels, design.centres, outside, scores, violators)
-        failed = violators.reshape(tasks, -1, outputs).any(axis=(0, 2))
-        proven = int(failed.argmax()) if failed.any() else len(failed)
+        review(products, found.trail.sum(axis=2), levels, design.centres, outside, scores, violators)
+        proven = int(np.append(violators.sum(axis=0), 1).nonzero()[0][0]) // outputs
         pieces.append((pool, found.coefs[:, :proven], found.reports[:, :proven]))
-        starts[..., kept] = found.coefs[:, max(proven - 1, 0)]
-        # The pool's own columns are ranked afresh, unless they failed to prove anything.
-        last = np.abs(products[:, -outputs:, pool]).max(axis=1)
-        scores[:, pool] = last * inverses[:, pool] / levels[:, -1:]
+        starts[..., kept], done = found.coefs[:, max(proven - 1, 0)], done + proven
+
         chosen = free | starts[..., :-1].any(axis=(0, 1))
-        chosen[pool] |= not proven
+        if not proven:  # the pool then only grows, by the worst violator at least
+            chosen[pool], chosen[scores.argmax(axis=1)] = True, True
+        scores[:, pool] = (
+            np.abs(products[:, -outputs:, pool]).max(axis=1) * inverses[:, pool] / levels[:, -1:]
+        )
         size = min(400 + 3 * np.count_nonzero(found.coefs[:, -1].any(axis=1), axis=1).max(), q - 2)
         chosen[np.argpartition(-scores, size, axis=1)[:, :size]] = True
-        if not proven:  # the worst violator joins, however many of the pool outrank it
-            scores[:, pool] = 0.0
-            chosen[scores.argmax(axis=1)] = True
-        pool, done = np.flatnonzero(chosen), done + proven
-        stop = done + max(min(_ROUND, _ROUND_SIZE // starts.size), 1)
-        stop = min(stop, done + np.count_nonzero(alphas[0, done:, 0] >= 0.35 * alphas[0, done : done + 1, 0]))
-    columns = np.unique(
-        np.concatenate([own[coefs[..., :-1].any(axis=(0, 1, 2))] for own, coefs, _ in pieces])
-    )
-    out, done = np.zeros((tasks, models, outputs, len(columns) + 1)), 0
-    for own, coefs, _ in pieces:
-        _, places, kept = np.intersect1d(np.append(columns, q), np.append(own, q), True, True)
+        near = int(np.count_nonzero(alphas[0, done:, 0] >= _STRIDE * alphas[0, done : done + 1, 0]))
+        pool, stop = np.flatnonzero(chosen), done + min(_ROUND, _ROUND_SIZE // starts.size + 1, near)
+    return _joined(pieces, q - 1)
+
+
+def _joined(pieces: list[tuple[Indices, Floats, Floats]], p: int) -> Solved:
+    """Put the (pool, coefs, reports) of each round on the columns that any model uses."""
+    used = [pool[coefs[..., :-1].any(axis=(0, 1, 2))] for pool, coefs, _ in pieces]
+    columns, reports = np.unique(np.concatenate(used)), np.hstack([reports for _, _, reports in pieces])
+    out, done = np.zeros((*reports.shape[:2], pieces[0][1].shape[2], len(columns) + 1)), 0
+    for pool, coefs, _ in pieces:
+        _, places, kept = np.intersect1d(np.append(columns, p), np.append(pool, p), True, True)
         out[:, done : done + coefs.shape[1], :, places] = coefs[..., kept]
         done += coefs.shape[1]
-    return Solved(out, np.hstack([reports for _, _, reports in pieces]), columns)
+    return Solved(out, reports, columns)
 
 
 def solve_in_row_space(
