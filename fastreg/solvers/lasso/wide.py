@@ -20,8 +20,8 @@ from fastreg.solvers.lasso.problem import LARGEST_GRAM, Problem, Solved
 from fastreg.solvers.lasso.screen import screen_of
 
 # A round takes the penalty down by a factor. Long rounds save passes over X, and short ones forecast better.
-_LONG_STRIDE, _SHORT_STRIDE = np.log(0.5), np.log(0.75)
-_NEAR = 0.96  # the score from which a column is worth holding
+_LONG_STRIDE, _SHORT_STRIDE = np.log(0.5), np.log(0.78)
+_NEAR = 0.97  # the score from which a column is worth holding
 _MEMORY = 2**27  # floats for the working sets of the tasks that are solved together
 
 
@@ -104,10 +104,14 @@ class _Rounds:
         self.out.gaps[np.arange(models) >= ends[:, None]] = np.nan
         return [self._solved(task) for task in range(count)]
 
+    @property
+    def _heavy(self) -> bool:
+        """Whether the working sets cost more than a pass over X, so that rounds should be cautious."""
+        return bool(self.sizes @ self.sizes * (self.X.n + self.sizes.max()) > len(self.X.values) // 2 + 2**24)
+
     def _horizon_after(self, horizon: int) -> int:
-        """Choose where the next round ends: sooner once the working sets cost more than a pass over X."""
-        heavy = self.sizes @ self.sizes * (self.X.n + self.sizes.max()) > 4 * len(self.X.values) + 2**24
-        depth = self.depths[max(horizon - 1, 0)] - (_SHORT_STRIDE if heavy else _LONG_STRIDE)
+        """Choose where the next round ends."""
+        depth = self.depths[max(horizon - 1, 0)] - (_SHORT_STRIDE if self._heavy else _LONG_STRIDE)
         reached, last = max(int(self.depths.searchsorted(depth, "right")), horizon + 1), len(self.depths)
         return last if last - reached <= (reached - horizon) // 3 else min(reached, horizon + 32)
 
@@ -140,7 +144,7 @@ class _Rounds:
 
     def _choose(self, scores: Floats, going: Any) -> tuple[Indices, Indices]:
         """Pick the best columns for the tasks that go on, at most doubling a working set. Count them too."""
-        counts = (64 + self.sizes) * going
+        counts = (64 + self.sizes // (2 if self._heavy else 1)) * going
         chosen = np.empty((len(counts), counts.max()), np.int64)
         choose_columns(scores, _NEAR, counts, chosen)
         return counts, chosen[np.arange(chosen.shape[1]) < counts[:, None]]
