@@ -46,7 +46,7 @@ class RidgeCV(RidgeModel, SelfTuning):
     ----------
     alphas : int or array of shape (candidates,)
         The penalties, or how many to spread over the spectrum of X. A choice at either end of penalties that
-        were given draws a warning.
+        were given draws a warning. An integer is a count, where scikit-learn reads it as one penalty.
     fit_intercept, standardize, penalty_factor, include
         As in :class:`Ridge`.
     scoring : str or scorer, optional
