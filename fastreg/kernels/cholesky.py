@@ -4,33 +4,40 @@ from math import sqrt
 
 from fastreg.kernels.blas import LEFT, LOWER, PLAIN, dtrsm
 from fastreg.kernels.linalg import copy, dot
-from fastreg.kernels.runtime.language import Mat, OutMat, OutVec, kernel
+from fastreg.kernels.runtime.language import Mat, OutMat, OutVec, inline_kernel, kernel
+
+
+@inline_kernel
+def eliminate(R: Mat, top: int, x: OutVec) -> None:
+    """Solve for four entries of x from ``top`` on, or as many as are left, and take them out of the rest."""
+    k = len(x)
+    for i in range(top, min(top + 4, k)):
+        for j in range(top, i):
+            x[i] -= R[j, i] * x[j]
+        x[i] /= R[i, i]
+    if top + 4 < k:
+        a, b, c, d = R[top, top + 4 :], R[top + 1, top + 4 :], R[top + 2, top + 4 :], R[top + 3, top + 4 :]
+        xa, xb, xc, xd, rest = x[top], x[top + 1], x[top + 2], x[top + 3], x[top + 4 :]
+        for j in range(len(rest)):
+            rest[j] -= (xa * a[j] + xb * b[j]) + (xc * c[j] + xd * d[j])
 
 
 @kernel
 def forward(R: Mat, x: OutVec) -> None:
     """Overwrite x with the solution of ``R.T @ z = x``."""
-    k = len(x)
-    for pair in range(k // 2):  # two rows at a time halves the traffic through x
-        i = 2 * pair
-        first = x[i] / R[i, i]
-        second = (x[i + 1] - first * R[i, i + 1]) / R[i + 1, i + 1]
-        x[i], x[i + 1] = first, second
-        upper, lower, rest = R[i, i + 2 : k], R[i + 1, i + 2 : k], x[i + 2 :]
-        for j in range(len(rest)):
-            rest[j] -= first * upper[j] + second * lower[j]
-    if k % 2:
-        x[k - 1] /= R[k - 1, k - 1]
+    for group in range((len(x) + 3) // 4):
+        eliminate(R, 4 * group, x)
 
 
 @kernel
 def forward_rows(R: Mat, k: int, rows: OutMat) -> None:
-    """Apply ``forward`` to the first k entries of each row."""
-    if len(rows) > 2 and k > 40:
+    """Apply ``forward`` to the first k entries of each row. BLAS repays its copy of R only for many rows."""
+    if len(rows) > 8 and k > 40:
         dtrsm(LEFT, LOWER, PLAIN, PLAIN, k, len(rows), 1.0, R, R.shape[1], rows, rows.shape[1])
     else:
-        for row in range(len(rows)):
-            forward(R, rows[row, :k])
+        for group in range((k + 3) // 4):
+            for row in range(len(rows)):
+                eliminate(R, 4 * group, rows[row, :k])
 
 
 @kernel

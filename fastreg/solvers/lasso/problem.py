@@ -151,6 +151,4 @@ def _suits_moments(batch: Batch, models: int) -> bool:
         return True
     if batch.data.sparse:
         return p <= min(n, 1024)
-    if models > 4 and batch.parts is None and batch.tasks * p * p * (n + 120) < 2**26:
-        return True
     return p <= min(n, LARGEST_GRAM) and (models > 4 or n >= 20 * p)

@@ -22,6 +22,7 @@ from fastreg.solvers.lasso.screen import screen_of
 # A round takes the penalty down by a factor. Long rounds save passes over X, and short ones forecast better.
 _LONG_STRIDE, _SHORT_STRIDE = np.log(0.5), np.log(0.78)
 _NEAR = 0.97  # the score from which a column is worth holding
+_TINY = 2**16  # entries of X, over all tasks, below which a round costs more in Python than in its kernels
 _MEMORY = 2**27  # floats for the working sets of the tasks that are solved together
 
 
@@ -111,9 +112,12 @@ class _Rounds:
 
     def _horizon_after(self, horizon: int) -> int:
         """Choose where the next round ends."""
-        depth = self.depths[max(horizon - 1, 0)] - (_SHORT_STRIDE if self._heavy else _LONG_STRIDE)
+        stride = _SHORT_STRIDE if self._heavy else _LONG_STRIDE
+        if self.l1.size * self.X.n < _TINY:
+            stride *= 2
+        depth = self.depths[max(horizon - 1, 0)] - stride
         reached, last = max(int(self.depths.searchsorted(depth, "right")), horizon + 1), len(self.depths)
-        return last if last - reached <= (reached - horizon) // 3 else min(reached, horizon + 32)
+        return last if last - reached <= (reached - horizon) // 3 else min(reached, horizon + 40)
 
     def _allocate(self, capacity: int) -> None:
         """Make room for so many columns a task, keeping what is held."""
