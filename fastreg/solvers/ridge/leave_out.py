@@ -45,7 +45,7 @@ def leave_one_out_residuals(batch: Batch, alphas: Floats, options: RidgeOptions)
         residuals, sound = _from_parts(columns, alphas, scores, weights, outside, outside[:, None])
     else:
         residuals, sound = _by_leverage(batch, spectrum, alphas, options.fit_intercept, rows, weights)
-        for task in np.flatnonzero(~sound.all(axis=1)):
+        for task in np.flatnonzero(~sound.all(axis=1)).tolist():
             for places in np.array_split(hard := np.flatnonzero(~sound[task]), len(hard) // _BLOCK_ROWS + 1):
                 residuals[task][..., places], sound[task, places] = _near_one(
                     batch, task, spectrum.task(task), alphas[task, None], options.fit_intercept, places
