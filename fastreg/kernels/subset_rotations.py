@@ -14,6 +14,7 @@ from fastreg.kernels.subset_book import DROPPED, FIXED, FREE, Book, Spill, offer
 from fastreg.kernels.subset_roots import Flags, OutFlags, measure, reflect, residual_squares, rotate
 
 _SCREEN = 1e-11  # the share of an RSS that subtracting a gain from it may get wrong
+_LONGEST = 2**27  # a subtree may pass its budget to repay its setup, but by no more work than this
 _ROW = 24  # the work of starting on a row, counted in entries
 
 
@@ -192,7 +193,7 @@ def rotate_subtree(s: Rotations, book: Book, status: Flags, low: int, budget: in
         rows = min(y + 1 - first, height - top)
         is_open = place < count and size < s.max_size and slot + y - first >= low
         if is_open and s.bounds[level] < book.reach[slot + 1]:
-            if work > max(budget, 8 * setup):
+            if work > max(budget, min(8 * setup, _LONGEST)):
                 leave_open(s, fixed, level, count, low, spill)
                 break
             work += rows * (y - first + 4 * _ROW) // 2 + _ROW

@@ -94,9 +94,9 @@ def eliminate(chain: Chain, level: int, j: int) -> int:
     share = side[j] * scale
     for i in range(width):
         entry = column[i] * scale
-        factor[i] = entry
-        next_diagonal[i] = diagonal[i] - entry * entry
-        next_side[i] = side[i] - entry * share
+        factor[i], next_diagonal[i] = entry, diagonal[i] - entry * entry
+    for i in range(width):  # GCC won't vectorise one loop over so many arrays
+        next_side[i] = side[i] - factor[i] * share
     next_diagonal[j] = math.nan
     chain.totals[level + 1] = chain.totals[level] + share * share
     chain.steps[PIVOT, level] = j

@@ -177,6 +177,8 @@ class Proof:
         room = max(drops.totals.shape[1], scratch.frames.shape[1])
         # Rotations sort their columns only at the start of a subtree, so their subtrees are kept small.
         most, budget = _LANE_WORK // (8 if scratch.frames.size else 1), _FIRST_WORK
+        root = self.scaled.roots.rows[0]  # starting a subtree can take a factorisation of it
+        widest = min(max(_ROUND_WORK // (root.size * len(root)), 2), _MOST_LANES)
         while len(queue.tasks) and monotonic() <= self.deadline:
             firsts, stops = (
                 queue.tasks.searchsorted(queue.tasks),
@@ -184,7 +186,7 @@ class Proof:
             )
             places = np.arange(len(firsts)) - firsts
             stride = -(-_LANES // int(np.count_nonzero(places == 0)))
-            heads = np.flatnonzero(places < stride)[:_MOST_LANES]
+            heads = np.flatnonzero(places < stride)[:widest]
             tasks, count, taken = queue.tasks[heads], len(heads), np.zeros(len(firsts), np.int8)
             todo = Round(
                 queue.status, queue.lows, queue.tasks, taken, heads, stops[heads], stride,

@@ -38,7 +38,9 @@ class SubsetPath(Path):
         """Give the ``n_best`` models of a size, the best first."""
         best, others = self.at(size=size), self.runners_up
         return (
-            [best] if others is None else [best, *(others[i] for i in np.flatnonzero(others.sizes == size))]
+            [best]
+            if others is None
+            else [best, *(others[i] for i in np.flatnonzero(others.sizes == size).tolist())]
         )
 
     def to_frame(self) -> "pd.DataFrame":

@@ -93,4 +93,6 @@ def _careful_root(batch: Batch, task: int, fit_intercept: bool) -> tuple[Floats,
     root *= scales
     floor = _EXACT if batch.data is not None else 1024 * EPS
     noise = np.append(np.maximum(2 * factor.noise * scales[:-1], EPS) ** 2, floor)
-    return np.linalg.qr(root, "r") if len(root) > batch.p else root, lengths, factor.centre, noise
+    if len(root) > batch.p:
+        root = np.asarray(np.linalg.qr(root, "r"))
+    return root, lengths, factor.centre, noise

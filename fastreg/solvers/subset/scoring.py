@@ -46,7 +46,7 @@ class Scoring:
             assert self.alphas is not None
             return scales, np.outer(self.alphas[:, 0] * reciprocal(totals), df)
         for criterion, tasks in self._shared():
-            if criterion.name == "cp":
+            if criterion.noise_variance is not None:  # Cp adds its penalty, and the rest multiply
                 shifts[tasks] = np.outer(2 * reciprocal(totals[tasks]), df) * criterion.noise_variance
             else:
                 allowed = criterion.rss_at(1.0, df)

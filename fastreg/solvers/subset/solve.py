@@ -91,7 +91,7 @@ def solve_best(batch: Batch, layout: Layout, max_size: Any, scoring: Scoring, op
     rss = proof.books.rss[:, :, 0]
     best = scoring.choose(rss * np.where(totals > 0, totals, 1.0)[:, None], slots, slots, totals)
     models = refit(scaled.roots, layout, proof.books.members[np.arange(batch.tasks), best[:, 0]])
-    proven = ~proof.open.any(axis=1, keepdims=True)
+    proven = proof.open.sum(axis=1, keepdims=True) == 0
     return _spread(_fits(scaled, layout, models, proven, scaled.full_rss[:, None]), layout, batch.p)
 
 
@@ -120,7 +120,7 @@ def _solve_wide(batch: Batch, layout: Layout, last: int, options: SubsetOptions)
     for task in range(batch.tasks):
         own = batch if batch.tasks == 1 else batch.task(task)
         members = step_wide(own, layout, method, last, options.fit_intercept)
-        used = members.any(axis=0)
+        used = members.max(axis=0) > 0
         used[0] |= not used.any()
         columns = np.flatnonzero(used[layout.owners])
         few = Layout.from_labels(columns, layout.owners[columns], layout.forced)

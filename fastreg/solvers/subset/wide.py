@@ -110,9 +110,7 @@ class Cache:
         if not needed.any():
             return
         candidates = np.flatnonzero(missing)
-        count = min(
-            max(np.count_nonzero(needed), self.gram.ahead), 4 * _AHEAD, len(candidates), len(self.held)
-        )
+        count = min(max(int(needed.sum()), self.gram.ahead), 4 * _AHEAD, len(candidates), len(self.held))
         gains = np.where(needed[candidates], np.inf, dots[candidates] ** 2 / norms[candidates])
         columns = np.sort(candidates[np.argpartition(-gains, count - 1)[:count]])
         places = (self.turn + np.arange(count)) % len(self.held)
