@@ -163,7 +163,9 @@ class RunningMoments:
 
 
 def flatten(X: Any) -> tuple[Any, int, int]:
-    """View a matrix with positive strides as (values, row step, column step)."""
+    """Give a matrix as (values, row step, column step): a view, unless it runs backwards or is unaligned."""
+    if min(X.strides) < 0 or not X.flags.aligned:
+        X = X.copy()
     if X.flags.c_contiguous:
         return X.ravel(), X.shape[1], 1
     if X.flags.f_contiguous:
