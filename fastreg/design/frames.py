@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from fastreg.design.factors import Column
 from fastreg.design.features import Coding, Factor, Features
+from fastreg.design.levels import Column
 from fastreg.design.limits import Floats, Indices, reserve
 from fastreg.design.tables import Table, open_table
 
