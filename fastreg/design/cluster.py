@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastreg.caching import cached_property
 from fastreg.design.batch import Batch
 from fastreg.design.chunks import (
     FoldMoments,

@@ -1,13 +1,13 @@
 """The door: check a caller's X, y and weights once. Code below it trusts a ``Data``."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from fastreg.caching import cached_property
 from fastreg.design.features import UNPENALISED, Coding, Features
 from fastreg.design.frames import read_frame
 from fastreg.design.limits import Floats, Indices, reserve
@@ -86,9 +86,12 @@ def check_response(
     return Data(raw, targets, weights, features, values.ndim == 1, classes, codes, checksum)
 
 
-def check_new_rows(X: Any, features: Features, owner: str) -> Any:
-    """Check an X to predict on against the columns that ``owner`` was fitted on."""
-    raw, given = read_matrix(X, features, owner=owner)
+def check_new_rows(X: Any, features: Features, owner: str, for_product: bool = False) -> Any:
+    """Check an X to predict on against the columns that ``owner`` was fitted on.
+
+    ``for_product`` lets a CSR array stay as it is, with any repeated entries: a product needs no more.
+    """
+    raw, given = read_matrix(X, features, owner=owner, keep_csr=for_product)
     features.require_same(given, owner)
     require_finite("X", raw, given)
     return raw
@@ -111,7 +114,11 @@ def check_weights(sample_weight: Any, n: int) -> Floats | None:
 
 
 def read_matrix(
-    X: Any, coding: Coding | Features, sample_weight: Any = None, owner: str = "the model"
+    X: Any,
+    coding: Coding | Features,
+    sample_weight: Any = None,
+    owner: str = "the model",
+    keep_csr: bool = False,
 ) -> tuple[Any, Features]:
     """Give X as a real 2-d array or a canonical CSC array, and its columns.
 
@@ -134,11 +141,17 @@ def read_matrix(
         raise ValueError(f"X has 0 {empty}(s) (shape={X.shape}) while a minimum of 1 is required.")
     if not isinstance(X, np.ndarray):
         _require_real("X", X.dtype)
-        X = sparse.csc_array(X.astype(np.float64, copy=False))
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
+        X = X.astype(np.float64, copy=False)
+        X = X if keep_csr and X.format == "csr" else _canonical_csc(X)
     return X, features or Features(X.shape[1])
+
+
+def _canonical_csc(X: Any) -> Any:
+    X = sparse.csc_array(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
 
 
 def read_numbers(name: str, values: Any) -> NDArray[Any]:
@@ -170,6 +183,7 @@ def require_finite(name: str, values: Any, features: Features | None = None) -> 
                 row, column = divmod(first, stored[0].size)
             else:
                 row, column = values.indices[first], np.searchsorted(values.indptr, first, "right") - 1
+                row, column = (column, row) if values.format == "csr" else (row, column)
             where = f"in row {row}"
             if features:
                 where += f", column {features.labels[column] if features.names else int(column)!r}"

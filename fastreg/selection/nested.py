@@ -143,14 +143,19 @@ class _Paths:
         self.n_jobs = model.n_jobs if n_jobs is None else n_jobs
         with use_threads(self.n_jobs):
             self.batch: Batch = model._read(X, y, weights, groups)
-        self.labels = self.batch.features.column_labels
+
+    @property
+    def labels(self) -> list[str]:
+        """The names of X's columns. Before the split, a Dask frame's would cost a pass of their own."""
+        return self.batch.features.column_labels
 
     def run(self, piece: Split, splitting: Splitting) -> list[Outcome]:
         """Run the outer folds of ``piece``, which may have been cut from another model's encoding of X."""
         data = self.batch.data
         with use_threads(self.n_jobs):
             if data is None:
-                [piece] = split(self.batch, splitting)
+                if piece.held is not self.batch.folds:
+                    [piece] = split(self.batch, splitting)
             elif piece.train.data is not data:
                 piece = Split(piece.train.with_data(data), piece.held.with_data(data))
             fits, params = fit_procedure(self.model, piece.train, share_inner_folds(self.model, piece.train))

@@ -123,6 +123,9 @@ def test_cross_validation_reads_each_chunk_once_and_predict_reads_none(frame, ki
     predictions = fr.LassoCV(cv=5).fit(X, y, weights).predict(X)
     assert isinstance(predictions, da.Array)
     assert reads == Counter(range(0, 1000, 100))
+    reads.clear()
+    fr.assess(fr.LassoCV(), X, y, sample_weight=weights, cv=5)
+    assert reads == Counter(range(0, 1000, 100))
 
 
 @pytest.mark.parametrize("form", [lazy_arrays, lazy_frames, unknown])

@@ -198,3 +198,11 @@ def test_arguments_refer_to_columns_by_name_or_position():
     for factors in [1, 2], [1, -1, 1], {"b": -1}, {"z": 1}:
         with pytest.raises(ValueError, match="penalty_factor"):
             features.penalty_factors(factors)
+
+
+def test_new_csr_rows_stay_csr_for_a_product_and_a_nan_is_still_placed():
+    rows = sparse.csr_array(X)
+    assert check_new_rows(rows, Features(3), "the model", for_product=True) is rows
+    rows[3, 2] = np.nan
+    with pytest.raises(ValueError, match="NaN in row 3, column 2"):
+        check_new_rows(rows, Features(3), "the model", for_product=True)
