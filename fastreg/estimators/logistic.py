@@ -266,7 +266,7 @@ class LogisticRegressionCV(SelfTuning, Classifier):
         class_weight: Any = None,
         penalty_factor: Any = None,
         include: Any = None,
-        tol: float = 1e-8,
+        tol: float = 1e-9,
         max_iter: int | None = 10_000,
         n_jobs: int | None = None,
         solver: str = "newton",

@@ -50,7 +50,7 @@ from fastreg.kernels.updates import (
 RUNNING, CONVERGED, STOPPED, DIVERGED = 0, 1, 2, 3
 STATUS, EPOCH, START, BEST, WORST, WAITED, BEST_HELD, WAITED_HELD, STATE = range(4, 13)  # more of `state`
 RUN, POSITION, COUNT, HELD = 0, 1, 2, 3  # entries of a worker's `places`
-WINDOW_ROWS = 30_000  # visits that it takes to tell slow progress from noise
+WINDOW_ROWS = 10_000  # visits that it takes to tell slow progress from noise
 
 
 class Plan(NamedTuple):

@@ -127,7 +127,8 @@ def differentiate_softmax(y: Vec, weights: Vec, scores: OutMat, first: int, spar
 @kernel
 def shrink(x: float, threshold: float) -> float:
     """Move x towards 0 by ``threshold``, and no further: the proximal step of the l1 penalty."""
-    return x - min(max(x, -threshold), threshold)
+    # A choice, not a difference: reassociation must not leave a rounding error in place of the 0.
+    return 0.0 if abs(x) <= threshold else x - (threshold if x > 0.0 else -threshold)
 
 
 @kernel

@@ -140,7 +140,7 @@ def accept(task: Task, ws: WorkingSet, it: Iterate) -> bool:
             sums[k, p] += task.sums[lane, k, p]
     objective, norm = loss + penalty(it, x), 10.0
     for v in range(size):
-        norm += abs(x[v])
+        norm += abs(it.x[v])
     rise, noise = objective - values[OBJECTIVE], 1e-14 * norm * values[OBJECTIVE]
     if length > 1e-30 and not rise <= 1e-4 * length * values[PREDICTED] + noise:
         bottom = 0.5 * length * values[PREDICTED] / (length * values[PREDICTED] - rise)  # of a parabola
@@ -160,16 +160,18 @@ def accept(task: Task, ws: WorkingSet, it: Iterate) -> bool:
 
 
 @kernel
-def absorb(task: Task, it: Iterate, s: ActiveSet, lasso: bool) -> None:
+def absorb(settings: Settings, task: Task, it: Iterate, s: ActiveSet) -> None:
     """Take in the new rows of the Hessian."""
-    old, size, hessian = it.marks[BUILT], it.marks[SIZE], it.hessian
+    old, size, hessian, lasso = it.marks[BUILT], it.marks[SIZE], it.hessian, settings.lasso
+    # The multinomial Hessian is a difference, whose rounding doesn't shrink with the loss.
+    floor = 1e-14 if len(task.table) > 1 else 1e-15 * min(task.values[LOSS], 1.0) + 1e-100
     for v in range(old, size):
         copy(task.curvatures[0, v, : v + 1], hessian[v])
         for lane in range(1, len(task.curvatures)):
             axpy(1.0, task.curvatures[lane, v, : v + 1], hessian[v])
-        hessian[v, v] = (
-            max(hessian[v, v], 0.0) * (1.0 + DAMPING) + 1e-15 * min(task.values[LOSS], 1.0) + 1e-100
-        )
+        for u in range(v + 1 if 1 < settings.intercepts and v < settings.intercepts else 0):
+            hessian[v, u] += min(task.values[LOSS], 0.1)  # the loss leaves the intercepts' sum free
+        hessian[v, v] = max(hessian[v, v], 0.0) * (1.0 + DAMPING) + floor
         it.spare[3, v], s.coef[v], s.signs[v] = sqrt(hessian[v, v]), 0.0, 0.0
     for strip in range(old // 8, (size + 7) // 8 if lasso else 0):  # eight columns fill a cache line
         for u in range(min(8 * strip + 8, size)):
@@ -202,14 +204,25 @@ def free_variables(settings: Settings, it: Iterate) -> int:
 
 
 @kernel
+def least_slope(slopes: Mat) -> float:
+    """Return the least size of a slope other than 0, or 0 where there is none, as on a cluster's client."""
+    least = inf
+    for k in range(len(slopes)):
+        for i in range(slopes.shape[1]):
+            least = min(least, abs(slopes[k, i])) if slopes[k, i] != 0.0 else least
+    return least if least < inf else 0.0
+
+
+@kernel
 def watch(task: Task, it: Iterate, predicted: float, target: float) -> int:
     """Judge a full Newton step near a flat spot of an unpenalised loss.
 
     Towards a minimum each step squares the decrement. Along a direction that separates classes, the loss
-    is an exponential tail, and each step divides it by e.
+    is an exponential tail, and each step divides it by e. So may steps on nearly collinear columns, but those
+    leave no row all but certain.
     """
     ratio, task.values[DECREMENT] = -predicted / task.values[DECREMENT], -predicted
-    steady = 0.1 < ratio < 0.7
+    steady = 0.1 < ratio < 0.7 and least_slope(task.slopes) < 1e-8
     it.marks[STRIKES] = it.marks[STRIKES] + 1 if steady else 0
     if task.values[GAP] <= target and (-predicted < 1e-18 or ratio >= 0.7):
         return CONVERGED
@@ -271,7 +284,7 @@ def advance(settings: Settings, task: Task, ws: WorkingSet, it: Iterate, s: Acti
     """Take in the pass that was asked for, and go on to the next request. ``OPEN`` ends the task."""
     marks, values = it.marks, task.values
     if marks[REQUEST] == CURVE:
-        absorb(task, it, s, settings.lasso)
+        absorb(settings, task, it, s)
     elif not accept(task, ws, it):
         return
     while True:

@@ -17,7 +17,7 @@ from fastreg.kernels.losses import residual, shrink
 from fastreg.kernels.runtime.language import OutInts, OutMat, OutVec, Vec, kernel
 
 MEMORY = 8
-DAMPING = 1e-12  # the share of its diagonal added to a Hessian, which may be singular
+DAMPING = 1e-13  # the share of its diagonal added to a Hessian, which may be singular
 
 # Entries of `marks`. The Hessian covers the first BUILT of SIZE variables, and none means a diagonal model.
 SIZE, BUILT, PAIRS, NEWEST = 0, 1, 2, 3

@@ -121,7 +121,7 @@ def step_fully(rule: Rule, run: Run, scale: float, step: float) -> None:
             moved = coef[j] - step * (scale * gradient[j] + l2[j] * coef[j]) + beta * first[j]
             moved = shrink(moved, step * l1[j])
             move = moved - coef[j]
-            coef[j], first[j] = moved if abs(moved) > 1e-200 else 0.0, move if abs(move) > 1e-200 else 0.0
+            coef[j], first[j] = 0.0 if abs(moved) < 1e-200 else moved, 0.0 if abs(move) < 1e-200 else move
     else:
         coupled = 1.0 if rule.method == ADAM else 0.0
         unbias, unbias_2 = 1.0 / (1.0 - beta**count), 1.0 / (1.0 - rule.beta_2**count)
@@ -133,8 +133,8 @@ def step_fully(rule: Rule, run: Run, scale: float, step: float) -> None:
             moved = coef[j] * (1.0 - (1.0 - coupled) * step * l2[j]) - length * mean * unbias
             moved = shrink(moved, length * l1[j])
             # Subnormal numbers, to which idle entries would decay, are many times slower.
-            coef[j] = moved if abs(moved) > 1e-140 else 0.0
-            first[j], second[j] = mean if abs(mean) > 1e-200 else 0.0, max(square, 1e-280)
+            coef[j] = 0.0 if abs(moved) < 1e-140 else moved
+            first[j], second[j] = 0.0 if abs(mean) < 1e-200 else mean, max(square, 1e-280)
     fill(gradient, 0.0)
 
 

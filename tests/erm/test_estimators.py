@@ -115,6 +115,7 @@ def test_separable_classes_without_a_penalty_are_reported(solver):
     [
         fr.ERMRegressor("gd", step_size=5),
         fr.ERMRegressor(step_size=1e6),
+        fr.ERMRegressor(step_size=1e6, l1_ratio=1, momentum=0.5),
         fr.ERMClassifier(alpha=1.0, step_size=5),
         fr.ERMClassifier("logistic", "gd", alpha=1.0, step_size=2.2, max_iter=200),
     ],

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import linprog
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 import fastreg as fr
@@ -104,6 +104,16 @@ def test_unscaled_data_converges_by_default(backend, l1_ratio):
     X, y = load_breast_cancer(return_X_y=True)
     model = fr.LogisticRegression(C=100, l1_ratio=l1_ratio).fit(X, y)
     assert violation(X, y, model.coef_, model.intercept_, 0.01 / len(y), l1_ratio) < 1e-10
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("load", [load_iris, load_wine])
+def test_nearly_separated_classes_at_tiny_penalties(backend, load, l1_ratio):
+    X, y = load(return_X_y=True)
+    for start in range(4):
+        rows = np.arange(len(y)) % 4 != start
+        path = fr.logistic_path(X[rows], y[rows], alphas=12, eps=1e-7, l1_ratio=l1_ratio, standardize=True)
+        assert worst(X[rows], y[rows], path, l1_ratio, standardize=True) < 2e-8
 
 
 def test_wide_columns_with_scales_far_apart():
@@ -216,6 +226,15 @@ def test_separable_classes_are_reported(backend, kind, layout):
     with pytest.raises(ValueError, match="separable"):
         model.summary()
     assert not fr.LogisticRegression().fit(X, y).separable_
+
+
+@pytest.mark.parametrize("degree", [5, 6, 7])
+def test_nearly_collinear_columns_are_not_taken_for_separation(degree):
+    x = np.linspace(200, 500, 200)
+    y = np.random.default_rng(0).random(200) < 0.5 + 0.3 * np.sin(x / 40)
+    raw, scaled = (values[:, None] ** np.arange(1, degree + 1) for values in (x, (x - 350) / 150))
+    chances = [fr.LogisticRegression(C=np.inf).fit(X, y).predict_proba(X) for X in (raw, scaled)]
+    assert_allclose(*chances, atol=1e-4)
 
 
 def test_separation_by_an_included_column_is_reported():
