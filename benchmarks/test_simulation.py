@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 from numpy.polynomial import legendre
 from scipy import sparse
 from sklearn import linear_model
@@ -16,6 +15,7 @@ from sklearn.base import clone
 import fastreg as fr
 from benchmarks.harness import Peer, size
 from fastreg.scenarios import Bootstrap, Curve, FixedDesign, Linear, Logistic
+from tests.large.clusters import local_client
 
 SINE = Curve(np.sin, 30, noise_sd=0.3, low=0.0, high=6.0)
 SHAPES = {"100 x 20": (100, 20, 1e-4), "500 x 100": (500, 100, 1e-4), "50 x 500": (50, 500, 1e-2)}
@@ -181,11 +181,7 @@ def test_two_worker_processes(figure):
 
     times = []
     for workers in size([1, 2], [1]):
-        options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-        with (
-            LocalCluster(n_workers=workers, processes=size(True, False), **options) as cluster,
-            Client(cluster) as client,
-        ):
+        with local_client(workers) as client:
             client.run(
                 lambda: fr.bias_variance(fr.LassoCV(), Linear(np.ones(20), 100), n_repeats=2).n_repeats
             )

@@ -22,6 +22,7 @@ from fastreg.scenarios.samples import MomentSample, RowSample, Sample, Slabs, Su
 from fastreg.scenarios.streams import Streams
 from fastreg.scenarios.targets import TestSet, shortened
 
+DEPENDENT = 1e-6  # columns whose correlations have a smaller eigenvalue are fitted from rows
 LONG_SAMPLE = 2**22  # floats in one sample's rows, beyond which they are drawn in chunks where possible
 _CHUNK_SIZE = 2**19  # entries of a long sample drawn at a time
 

@@ -13,7 +13,7 @@ from fastreg.design.features import Features
 from fastreg.design.limits import Floats, Indices, check_count, check_number, reserve
 from fastreg.kernels.draws import autoregress, autoregress_transposed
 from fastreg.kernels.moments import Stack
-from fastreg.scenarios.base import LONG_SAMPLE, RowScenario, check_vector
+from fastreg.scenarios.base import DEPENDENT, LONG_SAMPLE, RowScenario, check_vector
 from fastreg.scenarios.noise import Noise
 from fastreg.scenarios.samples import MomentSample, Sample, Summary, merged
 from fastreg.scenarios.streams import Streams, Use
@@ -21,7 +21,6 @@ from fastreg.scenarios.targets import LinearTestSet, TestSet
 
 _TEST_STREAMS = Streams(0, 0, 1, family=2)  # test points belong to the scenario, so no seed moves them
 _POINTS = 16  # where results point by point are given by default
-_DEPENDENT = 1e-6
 _REDRAWS = 1000
 
 
@@ -177,7 +176,7 @@ class Linear(GaussianRows):
         # With few rows to spare the cross-products are ill-conditioned, and the rows cost no more.
         enough = n // parts > self._p + 1 and n >= 2 * (self._p + 1)
         # Nearly dependent columns are better fitted from rows, as long as those can be held.
-        sound = self._least > _DEPENDENT or self._floats(n) > LONG_SAMPLE
+        sound = self._least > DEPENDENT or self._floats(n) > LONG_SAMPLE
         return gaussian and enough and sound and not any(summary.degree for summary in summaries)
 
     def _draw_moments(self, streams: Streams, n: int, summaries: Collection[Summary]) -> Sample:

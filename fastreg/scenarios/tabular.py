@@ -1,19 +1,22 @@
 """``FixedDesign`` and ``Bootstrap``: scenarios on a table that the caller gives."""
 
+from collections.abc import Collection
 from copy import copy
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from fastreg.caching import cached_property
+from fastreg.design.batch import MomentBatch
 from fastreg.design.data import Data, check_new_rows, check_response, read_matrix, require_finite
 from fastreg.design.features import UNPENALISED, Coding, Features
 from fastreg.design.limits import Floats, check_numbers
-from fastreg.design.rows import RowSets
+from fastreg.design.rows import RowSets, empty_stack
 from fastreg.kernels.draws import resample
-from fastreg.scenarios.base import RowScenario, Scenario, check_vector
+from fastreg.scenarios.base import DEPENDENT, LONG_SAMPLE, RowScenario, Scenario, check_vector
 from fastreg.scenarios.noise import Noise
-from fastreg.scenarios.samples import Resamples, RowSample, Slabs
+from fastreg.scenarios.samples import MomentSample, Resamples, RowSample, Sample, Slabs, Summary
 from fastreg.scenarios.streams import Streams, Use
 from fastreg.scenarios.targets import TestSet
 
@@ -95,6 +98,36 @@ class FixedDesign(RowScenario):
 
     def _draw(self, streams: Streams, n: int) -> RowSample:
         return Slabs(self._data(streams, range(n)), streams.count, self.X)
+
+    @cached_property
+    def _centred(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """X less its mean, the mean as a row of X and an offset, and the centred cross-products."""
+        origin = self._raw[0].astype(np.float64)
+        X = self._raw - origin
+        offset = X.mean(axis=0)
+        X -= offset
+        return X, origin, offset, X.T @ X
+
+    def _has_direct_moments(self, n: int, summaries: Collection[Summary]) -> bool:
+        plain = self._chunks and not self._columns.factors and list(summaries) == [Summary()]
+        if not plain or n < 2 * (self._p + 1) or self._floats(n) > LONG_SAMPLE:
+            return False
+        cross = self._centred[3]
+        scales = np.sqrt(np.diagonal(cross))
+        return bool(scales.all() and np.linalg.eigvalsh(cross / np.outer(scales, scales))[0] > DEPENDENT)
+
+    def _draw_moments(self, streams: Streams, n: int, summaries: Collection[Summary]) -> Sample:
+        """Give the moments of the rows that ``_draw`` would give. Those of X are the same every time."""
+        (X, origin, offset, cross), y, p = self._centred, self._responses(streams, range(n)), self._p
+        stack = empty_stack(len(y), p + 1)
+        stack.weight[:], stack.origin[:, :p], stack.offset[:, :p] = n, origin, offset
+        stack.origin[:, p] = y[:, 0]
+        y -= stack.origin[:, p:]
+        stack.offset[:, p] = y.mean(axis=1)
+        y -= stack.offset[:, p:]
+        stack.cross[:, :p, :p], stack.cross[:, p, p] = cross, np.einsum("ri,ri->r", y, y)
+        stack.cross[:, p, :p] = stack.cross[:, :p, p] = y @ X
+        return MomentSample({Summary(): MomentBatch(stack, np.full(len(y), n), self._columns)})
 
     def __repr__(self) -> str:
         return f"FixedDesign(n={self.n}, {self.X.shape[1]} columns)"

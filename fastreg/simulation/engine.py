@@ -13,6 +13,7 @@ from fastreg.progress import Progress
 from fastreg.scenarios.base import LONG_SAMPLE, Scenario
 from fastreg.scenarios.samples import Sample, Summary
 from fastreg.scenarios.streams import Streams
+from fastreg.scenarios.tabular import FixedDesign
 from fastreg.simulation.methods import Method, Outcome
 from fastreg.simulation.scheduling import run_in_order
 from fastreg.simulation.squared import SquaredError
@@ -140,7 +141,8 @@ class Study:
         scenario = self.methods[0].scenario
         if self.form == "rows":
             return scenario._floats(self.n)
-        return 3 * math.lcm(*(summary.k for summary in self._wanted())) * (scenario._p + 1) ** 2
+        moments = 3 * math.lcm(*(summary.k for summary in self._wanted())) * (scenario._p + 1) ** 2
+        return moments + (self.n if isinstance(scenario, FixedDesign) else 0)  # its responses are drawn
 
     def _why_rows(self) -> str:
         needy = any(method.summary() is None for method in self.methods)

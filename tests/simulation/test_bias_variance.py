@@ -181,6 +181,15 @@ def test_dependent_columns_are_fitted_from_rows():
     within(bv.variance, fr.theory.least_squares(100, 1).variance, bv.variance_se)
 
 
+def test_a_fixed_designs_shared_moments_equal_those_of_its_rows(backend):
+    scenario, grid = FixedDesign(X + 1e6, Y + 1e3), {"alpha": [0.01, 1.0], "standardize": [True, False]}
+    shared, rows = (
+        fr.bias_variance(fr.Lasso(), scenario, grid, n_repeats=9, draw=d) for d in ("auto", "rows")
+    )
+    np.testing.assert_allclose(shared.errors, rows.errors, rtol=1e-8)
+    np.testing.assert_allclose(shared.train_error, rows.train_error, rtol=1e-8)
+
+
 def test_a_billion_rows_need_only_their_moments(backend):
     scenario = Linear(COEF, 10**9, rho=0.5, intercept=1.0)
     bv = fr.bias_variance(fr.LinearRegression(), scenario)

@@ -5,12 +5,12 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 from sklearn.tree import ExtraTreeRegressor
 
 import fastreg as fr
 from fastreg.kernels.runtime.threads import thread_count
 from fastreg.scenarios import Curve, Linear
+from tests.large.clusters import local_client
 
 CURVE = Curve(lambda x: x**2, 25, 0.3)
 LINEAR = Linear([1.0, 0.0, 2.0], 30, rho=0.5)
@@ -55,10 +55,7 @@ def test_a_process_pool_gives_the_local_result():
 
 def test_a_dask_cluster_gives_the_local_result():
     local = studies()
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
-        Client(cluster) as client,
-    ):
+    with local_client(2) as client:
         assert_same_bits(studies(executor=client), local)
 
 
