@@ -33,7 +33,7 @@ def linear_scores(X: Any, coefs: Floats, intercepts: Any, features: Features, ow
     if is_lazy(X):
         score = partial(linear_scores, coefs=coefs, intercepts=intercepts, features=features, owner=owner)
         return map_rows(X, score, coefs.shape[:-1])
-    rows, flat = check_new_rows(X, features, owner), coefs.reshape(-1, features.count)
+    rows, flat = check_new_rows(X, features, owner, for_product=True), coefs.reshape(-1, features.count)
     scores = matmul(rows, flat.T).reshape(-1, *coefs.shape[:-1])
     scores += intercepts
     return scores
@@ -43,7 +43,8 @@ def coefficient_table(
     coef: Floats, intercept: Any, features: Features, outputs: Any = None
 ) -> "pd.DataFrame":
     """Tabulate one model: a row for the intercept and for each coefficient, and a column for each output."""
-    values = np.column_stack([np.atleast_1d(intercept), np.atleast_2d(coef)]).T
+    coef = np.atleast_2d(coef)
+    values = np.column_stack([np.broadcast_to(intercept, len(coef)), coef]).T
     return table(values, ["(Intercept)", *features.labels], ["coef"] if values.shape[1] == 1 else outputs)
 
 

@@ -146,7 +146,7 @@ class LinearRegression(Intervals):
             The column of y, where there are several.
         """
         labels, (uncertainty, _) = self._features.labels, self._uncertainty()
-        coefs = np.column_stack([np.atleast_1d(self.intercept_), np.atleast_2d(self.coef_)])
+        coefs = np.insert(np.atleast_2d(self.coef_), 0, self.intercept_, axis=1)
         target = 0 if target is None and len(coefs) == 1 else target
         if target is None or check_count("target", target, 0) >= len(coefs):
             raise ValueError(f"target must say which of the {len(coefs)} columns of y to summarise")
@@ -186,6 +186,8 @@ class LinearRegression(Intervals):
             cut = solve_truncated(batch, options, options.tol)
             found = cut if cut.fits.df[0, 0] < found.fits.df[0, 0] else replace(found, singular=cut.singular)
         self._adopt(found.fits, batch.features, batch)
+        if not self.fit_intercept:
+            self.intercept_ = 0.0
         self._inference = found.uncertainty if isinstance(found.uncertainty, str) else vars(found.uncertainty)
         self._singular, self._size = found.singular, min(int(batch.counts[0]), batch.p)
         self.__dict__.pop("rank_", None)

@@ -116,7 +116,7 @@ def test_drop_in(shape, targets, options, rng):
     assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-9, strict=True)
     if "positive" not in options or shape[0] > shape[1]:
         assert_allclose(ours.coef_, theirs.coef_, atol=1e-10, strict=True)
-        assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-10)
+        assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-10, strict=True)
     if "positive" not in options:
         assert ours.rank_ == theirs.rank_
         assert_allclose(ours.singular_, theirs.singular_, atol=1e-10, strict=True)

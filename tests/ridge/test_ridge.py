@@ -52,7 +52,8 @@ def test_ridge_is_a_drop_in(shape, targets, options, rng):
         return
     ours, theirs = (module.Ridge(**options).fit(X, y, weights) for module in (fr, linear_model))
     assert_allclose(ours.coef_, theirs.coef_, strict=True)
-    assert_allclose(ours.intercept_, theirs.intercept_)
+    assert_allclose(ours.intercept_, theirs.intercept_, strict=True)
+    assert ours.to_frame().shape == (shape[1] + 1, y[0].size)
     assert_allclose(ours.predict(X), theirs.predict(X), strict=True)
 
 

@@ -40,6 +40,8 @@ class RidgeModel(Regressor):
         super()._adopt(fits, features, batch)
         if batch.targets == 1:
             self.coef_ = self.coef_.ravel()
+        if not self.fit_intercept:
+            self.intercept_ = 0.0
 
 
 class Ridge(RidgeModel):

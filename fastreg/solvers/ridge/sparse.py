@@ -1,11 +1,11 @@
 """One task's sparse rows, centred implicitly, and conjugate gradients on them."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from fastreg.caching import cached_property
 from fastreg.design.batch import Batch
 from fastreg.design.limits import Floats
 from fastreg.design.rows import shift_full_columns
