@@ -27,6 +27,8 @@ _REDRAWS = 1000
 class GaussianRows(RowScenario):
     """Rows from N(0, cov), made as ``L z`` from standard normal z, and a linear score."""
 
+    _root: Floats | None  # L, unless it is that of `rho`
+
     def __init__(self, coef: Any, n: int, rho: float, cov: Any, intercept: float, n_test: int) -> None:
         self.coef, self.n = check_vector("coef", coef), self._check_size(n)
         self.rho = check_number("rho", rho, -1, 1, strict=True)

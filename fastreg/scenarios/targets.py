@@ -68,7 +68,7 @@ def shortened(test: TestSet) -> TestSet:
     # With R from the QR of [1 X mean], |b + X w - mean| is |R (b, w, -1)|.
     factor, step = np.empty((0, p + 2)), max(_FACTOR_ROWS, 4 * p)
     for start in range(0, count, step):
-        factor = np.linalg.qr(np.vstack([factor, table(slice(start, start + step))]), mode="r")
+        factor = np.asarray(np.linalg.qr(np.vstack([factor, table(slice(start, start + step))]), "r"))
     shown, noise = slice(None, None, -(-count // _SHOWN)), test.noise_variance
     points = np.vstack([factor / np.sqrt(count), table(shown)])
     if noise is not None:

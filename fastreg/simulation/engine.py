@@ -63,6 +63,8 @@ class Study:
         floats += sum(method.footprint(n, outcome) for method, outcome in zip(methods, outcomes))
         self.batched = all(method.batched for method in methods)
         wanted = max(_BLOCK_SIZE // floats, _LEAST_BLOCK) if self.batched else _REFIT_BLOCK
+        if self.batched and plan.n_repeats > 64 * wanted:
+            wanted *= 2  # a long study can spare the blocks, and threads then wait less for the interpreter
         self.block = max(min(wanted, _LARGEST_BLOCK_SIZE // floats), 1)
         if self.form == "chunks" or any(method.scenario._one_at_a_time for method in methods):
             self.block = 1
