@@ -97,10 +97,16 @@ def test_every_size_of_64_columns(compare, figure, nodes):
 @pytest.mark.parametrize("name", ["independent-50", "ar-50", "diabetes-48", "noise-42"])
 def test_best_bic(compare, name):
     X, y = PROVEN[name]()
+    ours = fr.BestSubset(size="bic").fit(X, y)
+    assert ours.optimal_
+
+    def excess(fit):  # a contender's BIC less fastreg's
+        return len(y) * np.log(fit.rss_ / ours.rss_) + np.log(len(y)) * (fit.size_ - ours.size_)
+
     compare(
         lambda: fr.BestSubset(size="bic").fit(X, y),
         {"lmSelect": Peer("lmsubsets.bic", X=X, y=y)},
-        accuracy=lambda fit: len(y) * np.log(fit.rss_ / len(y)) + np.log(len(y)) * (fit.size_ + 1),
+        accuracy=excess,
         target=3,
     )
 

@@ -10,5 +10,5 @@ path <- function(timed, X, y) {
 bic <- function(timed, X, y) {
   colnames(X) <- paste0("x", seq_len(ncol(X)))
   fit <- timed(function() lmSelect(X, y, penalty = "BIC"))
-  list(rss_ = fit$submodel$RSS[1], size_ = fit$submodel$SIZE[1] - 1)
+  list(rss_ = as.numeric(deviance(fit)), size_ = fit$submodel$SIZE[1] - 1)
 }

@@ -115,7 +115,11 @@ class Proof:
             if options.method == "auto" or options.time_limit is not None:
                 self._prove_cheap()
             if options.persists:
-                self._search(self.open, np.full(len(self.open), np.inf))
+                # Where the largest sizes are out of reach, the time goes to one size after another.
+                (tasks, slots), height = self.open.shape, self.scaled.roots.rows.shape[1]
+                hopeless = unbounded_nodes(height, self.layout, self._largest(self.open)) > _HOPELESS
+                for last in range(slots) if hopeless else [slots]:
+                    self._search(self.open & (np.arange(slots) <= last), np.full(tasks, np.inf))
 
     def lower_bounds(self) -> Floats:
         """Give a lower bound on the RSS of each open size. A larger size's bound holds for it too."""
