@@ -1,7 +1,6 @@
 """Fit on a Dask array whose rows are drawn on the workers and never come to this process."""
 
 import dask.array as da
-import matplotlib.pyplot as plt
 import numpy as np
 from distributed import Client, LocalCluster
 
@@ -9,6 +8,8 @@ import fastreg as fr
 
 
 def main():
+    import matplotlib.pyplot as plt  # here, so that the workers don't import it
+
     truth = np.r_[3.0, -2.0, 1.0, 0.5, np.zeros(16)]
     rng = da.random.default_rng(0)
     X = rng.standard_normal((400_000, 20), chunks=(50_000, 20))
