@@ -119,6 +119,8 @@ class BestSubset(_Subset):
 
     def _plan(self, batch: Batch) -> tuple[SubsetOptions, Layout]:
         check_flag("standardize", self.standardize)
+        if self.max_size is not None:
+            check_count("max_size", self.max_size, 0)
         options = SubsetOptions(
             self.method,
             self.fit_intercept,
@@ -131,10 +133,12 @@ class BestSubset(_Subset):
         return options, Layout.from_options(batch.features, options)
 
     def _default_grid(self) -> dict[str, Any]:
-        return {"size": partial(_all_sizes, count=None)}
+        return {"size": partial(_all_sizes, count=None)} if self.alpha is None else {"alpha": 50}
 
     def _auto_values(self, name: str, batch: Batch, count: int) -> NDArray[Any]:
-        return _all_sizes(self, batch, count) if name == "size" else super()._auto_values(name, batch, count)
+        if name == "size":
+            return _all_sizes(self, batch, count)
+        return batch.response.squares * np.geomspace(1, 1e-6, count)  # no column saves more than y's squares
 
     def _solve(self, batch: Batch, values: Values) -> Fits:
         options, layout = self._plan(batch)

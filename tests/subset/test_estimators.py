@@ -148,6 +148,7 @@ def test_a_batch_equals_its_tasks_one_by_one(backend, settings, from_moments, mo
         ({"size": 1, "include": [0, 1]}, "too small"),
         ({"size": 2, "alpha": 1.0}, "not both"),
         ({"alpha": -1.0}, "alpha"),
+        ({"size": 2, "max_size": -2}, "max_size"),
     ],
 )
 def test_bad_parameters_are_named(settings, message):
@@ -162,3 +163,11 @@ def test_the_default_limit_on_wide_data_never_cuts_a_choice_short(monkeypatch, r
     y = X[:, :9].sum(axis=1) + 0.1 * rng.standard_normal(200)
     for model in fr.BestSubset("ebic"), fr.BestSubsetCV(rule="1se"):
         assert model.fit(X, y).support_[:9].all()
+
+
+def test_the_penalised_form_is_tuned_over_alpha():
+    X, y = regression(60, 6, true=2)
+    tuned = fr.tune(fr.BestSubset(alpha=5.0), X, y, rule="1se")
+    refitted = fr.BestSubset(**tuned.best_params).fit(X, y)
+    assert list(tuned.best_params) == ["alpha"]
+    assert tuple(np.flatnonzero(refitted.support_)) == Problem(X, y).ranked(2)[0][0]

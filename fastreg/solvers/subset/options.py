@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from time import monotonic
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastreg.caching import cached_property
 from fastreg.design.batch import Batch
 from fastreg.design.features import Features
 from fastreg.design.limits import Indices, check_choice, check_count, check_flag, check_number
