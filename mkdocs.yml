@@ -17,7 +17,6 @@ plugins:
             docstring_style: numpy
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
             filters: ["!^_"]
-            force_inspection: true # some docstrings are put together on import
             heading_level: 3
             inherited_members: true
             separate_signature: true
