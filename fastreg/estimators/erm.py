@@ -25,53 +25,6 @@ from fastreg.solvers.erm.solve import solve_erm, warn_if_short
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_PARAMETERS = """solver : "sgd", "gd", "adam", "adamw" or "newton"
-        The l2 term is weight decay: coupled in Adam, and decoupled in AdamW, whose fixed point therefore
-        isn't the minimum. The l1 term is a proximal step. Newton's method has a line search.
-    alpha : float, optional
-        By default 1e-4, and 0 for the perceptron.
-    l1_ratio : float in [0, 1]
-    step_size : float, optional
-        A number gives the textbook rule on X as it is. By default the step comes from the data, and the rule
-        acts on centred and rescaled columns, with the same objective.
-    schedule : "auto", "constant", "inverse_sqrt", "inverse" or "adaptive"
-        After e epochs the two that decay divide the step by ``sqrt(1 + e)`` and ``1 + e``. "adaptive"
-        halves it when the objective stalls. "auto" is "constant" for the perceptron and for "gd" on a smooth
-        loss, and otherwise "adaptive".
-    batch_size : int, optional
-        By default 1 for SGD and 32 for Adam.
-    momentum : float in [0, 1)
-        The share of the last move that "gd" and "sgd" repeat.
-    beta_1, beta_2, epsilon : float
-        Adam's.
-    max_iter : int, optional
-        The most epochs. Stopping there, short of ``tol``, gives a warning.
-    tol : "auto", float or None
-        On a smooth loss "gd" and "newton" stop at this gradient (1e-8 and 1e-10). Other runs stop once the
-        objective stays within this share of itself (1e-4) for ``n_iter_no_change`` epochs or more,
-        and the perceptron after an epoch with no mistake. ``None`` runs ``max_iter`` epochs.
-    n_iter_no_change : int
-    early_stopping : bool
-        Hold out ``validation_fraction`` of the rows, stop after ``n_iter_no_change`` epochs that don't lower
-        the loss on them, and keep the best coefficients.
-    validation_fraction : float in (0, 1)
-    shuffle : bool
-        Visit the rows in a new order in each epoch.
-    random_state : int, generator or None
-    fit_intercept, standardize, penalty_factor, include, n_jobs
-        As in :func:`logistic_path`."""
-
-_ATTRIBUTES = """history_ : ndarray of shape (n_iter_ + 1,)
-        The objective at the start and after each epoch, or Newton step.
-    validation_history_ : ndarray of shape (n_iter_ + 1,), with early stopping
-    n_iter_ : int
-    converged_ : bool"""
-
-
-def _documented(estimator: Any) -> Any:
-    estimator.__doc__ = (estimator.__doc__ or "").format(parameters=_PARAMETERS, attributes=_ATTRIBUTES)
-    return estimator
-
 
 class _Erm(LinearModel):
     """What the classifier and the regressor share."""
@@ -114,7 +67,7 @@ class _Erm(LinearModel):
         """Check the loss, and name it."""
 
     def _options(self, batch: Batch) -> ErmOptions:
-        return ErmOptions.check(batch.features, self._loss(), vars(self))
+        return ErmOptions.check(batch, self._loss(), vars(self))
 
     def _alphas(self, batch: Batch, values: Values) -> Floats:
         model = (
@@ -223,7 +176,6 @@ def _against_the_rest(scores: Floats, y: Floats) -> Floats:
     return log_loss(scores if scores.shape[-1] == 1 else log_expit(scores), y)
 
 
-@_documented
 class ERMClassifier(_Erm, Classifier):
     """A linear classifier that minimises a mean loss of the margin, by the method of your choice.
 
@@ -234,7 +186,41 @@ class ERMClassifier(_Erm, Classifier):
     ----------
     loss : "hinge", "logistic" or "perceptron"
         Only "logistic" gives probabilities. The others are tuned by the error rate.
-    {parameters}
+    solver : "sgd", "gd", "adam", "adamw" or "newton"
+        The l2 term is weight decay: coupled in Adam, and decoupled in AdamW, whose fixed point therefore
+        isn't the minimum. The l1 term is a proximal step. Newton's method has a line search.
+    alpha : float, optional
+        By default 1e-4, and 0 for the perceptron.
+    l1_ratio : float in [0, 1]
+    step_size : float, optional
+        A number gives the textbook rule on X as it is. By default the step comes from the data, and the rule
+        acts on centred and rescaled columns, with the same objective.
+    schedule : "auto", "constant", "inverse_sqrt", "inverse" or "adaptive"
+        After e epochs the two that decay divide the step by ``sqrt(1 + e)`` and ``1 + e``. "adaptive"
+        halves it when the objective stalls. "auto" is "constant" for the perceptron and for "gd" on a smooth
+        loss, and otherwise "adaptive".
+    batch_size : int, optional
+        By default 1 for SGD and 32 for Adam.
+    momentum : float in [0, 1)
+        The share of the last move that "gd" and "sgd" repeat.
+    beta_1, beta_2, epsilon : float
+        Adam's.
+    max_iter : int, optional
+        The most epochs: by default 10,000, and more on few rows. Stopping there gives a warning.
+    tol : "auto", float or None
+        On a smooth loss "gd" and "newton" stop at this gradient (1e-8 and 1e-10). Other runs stop once the
+        objective stays within this share of itself (1e-4) for ``n_iter_no_change`` epochs or more,
+        and the perceptron after an epoch with no mistake. ``None`` runs ``max_iter`` epochs.
+    n_iter_no_change : int
+    early_stopping : bool
+        Hold out ``validation_fraction`` of the rows, stop after ``n_iter_no_change`` epochs that don't lower
+        the loss on them, and keep the best coefficients.
+    validation_fraction : float in (0, 1)
+    shuffle : bool
+        Visit the rows in a new order in each epoch.
+    random_state : int, generator or None
+    fit_intercept, standardize, penalty_factor, include, n_jobs
+        As in :func:`logistic_path`.
     class_weight : dict or "balanced", optional
 
     Attributes
@@ -242,7 +228,11 @@ class ERMClassifier(_Erm, Classifier):
     coef_ : ndarray of shape (1, p) for two classes, or (classes, p)
     intercept_ : ndarray of shape (1,) or (classes,)
     classes_ : ndarray of shape (classes,)
-    {attributes}
+    history_ : ndarray of shape (n_iter_ + 1,)
+        The objective at the start and after each epoch, or Newton step.
+    validation_history_ : ndarray of shape (n_iter_ + 1,), with early stopping
+    n_iter_ : int
+    converged_ : bool
 
     Examples
     --------
@@ -319,7 +309,6 @@ class ERMClassifier(_Erm, Classifier):
         return log_expit(scores)
 
 
-@_documented
 class ERMRegressor(_Erm, Regressor):
     """A linear model that minimises the mean of ``residual^2 / 2``, by the method of your choice.
 
@@ -327,13 +316,15 @@ class ERMRegressor(_Erm, Regressor):
 
     Parameters
     ----------
-    {parameters}
+    solver, alpha, l1_ratio, step_size, schedule, batch_size, momentum, beta_1, beta_2, epsilon, max_iter, tol
+        As in :class:`ERMClassifier`, like all the others.
 
     Attributes
     ----------
     coef_ : ndarray of shape (p,)
     intercept_ : float
-    {attributes}
+    history_, validation_history_, n_iter_, converged_
+        As in :class:`ERMClassifier`.
 
     Examples
     --------

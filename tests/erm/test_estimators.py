@@ -245,3 +245,8 @@ def test_the_plot_compares_solvers():
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["newton", r"\$gd\$"]
     assert_allclose(ax.lines[1].get_ydata(), gd.history_ - newton.history_[-1], atol=1e-14)
     assert_array_equal(gd.plot().lines[0].get_ydata(), gd.history_)
+
+
+@pytest.mark.parametrize("n", [12, 30])
+def test_default_runs_converge_on_few_rows(n):
+    assert all(fr.ERMClassifier().fit(*classification(n, 4, seed=seed)).converged_ for seed in range(10))

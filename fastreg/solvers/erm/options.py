@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from fastreg.design.features import Features
+from fastreg.design.batch import Batch
 from fastreg.design.limits import Floats, check_choice, check_count, check_flag, check_number, check_seed
 from fastreg.kernels.losses import HINGE, LOGISTIC, PERCEPTRON, SQUARED
 from fastreg.kernels.updates import ADAPTIVE, CONSTANT, INVERSE, INVERSE_SQRT
@@ -68,7 +68,7 @@ class ErmOptions:
         return self.solver in ("gd", "newton") and self.loss in ("squared", "logistic")
 
     @classmethod
-    def check(cls, features: Features, loss: str, given: Mapping[str, Any]) -> Self:
+    def check(cls, batch: Batch, loss: str, given: Mapping[str, Any]) -> Self:
         """Check an estimator's parameters."""
         solver, smooth, perceptron = given["solver"], loss in ("squared", "logistic"), loss == "perceptron"
         check_choice("solver", solver, SOLVERS)
@@ -93,7 +93,7 @@ class ErmOptions:
         size, limit, step = given["batch_size"], given["max_iter"], given["step_size"]
         held = check_number("validation_fraction", given["validation_fraction"], 0, 1, strict=True)
         return cls(
-            features.penalty_factors(given["penalty_factor"], given["include"]),
+            batch.features.penalty_factors(given["penalty_factor"], given["include"]),
             loss,
             solver,
             check_number("l1_ratio", given["l1_ratio"], 0, 1),
@@ -106,7 +106,9 @@ class ErmOptions:
             _fraction("beta_1" if adam else "momentum", given),
             _fraction("beta_2", given),
             check_number("epsilon", given["epsilon"], strict=True),
-            _limit(solver, perceptron) if limit is None else check_count("max_iter", limit),
+            _limit(solver, perceptron, 400 if steady else int(batch.counts.min()))
+            if limit is None
+            else check_count("max_iter", limit),
             None if tol is None else check_number("tol", tol),
             check_count("n_iter_no_change", given["n_iter_no_change"]),
             held * check_flag("early_stopping", given["early_stopping"]),
@@ -115,8 +117,9 @@ class ErmOptions:
         )
 
 
-def _limit(solver: str, perceptron: bool) -> int:
-    return 100 if solver == "newton" else 1000 if perceptron else 10_000
+def _limit(solver: str, perceptron: bool, rows: int) -> int:
+    """Give the default ``max_iter``. An objective takes more epochs to settle where they are short."""
+    return 100 if solver == "newton" else 1000 if perceptron else max(10_000, 4_000_000 // rows)
 
 
 def _fraction(name: str, given: Mapping[str, Any]) -> float:

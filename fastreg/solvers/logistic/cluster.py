@@ -1,10 +1,10 @@
 """Logistic regression on Dask inputs: each Newton step is one pass over the chunks, on the workers."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from fastreg.caching import cached_property
 from fastreg.design.batch import Batch
 from fastreg.design.cluster import ClusterBatch
 from fastreg.design.data import Data

@@ -1,11 +1,11 @@
 """The logistic problem of a batch: its automatic penalties, and the route to its solutions."""
 
 import warnings
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from fastreg.caching import cached_property
 from fastreg.design.batch import Batch
 from fastreg.design.limits import Floats
 from fastreg.design.products import matmul
