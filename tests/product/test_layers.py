@@ -66,4 +66,4 @@ def careless(out: OutVec) -> None:
 
 def test_the_translator_refuses_a_prange_body_that_numba_could_get_wrong():
     with pytest.raises(SyntaxError, match="one call to a kernel"):
-        translate(__name__)
+        translate([careless])

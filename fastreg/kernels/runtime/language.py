@@ -82,9 +82,9 @@ def parallel_kernel(source: Callable[P, None]) -> Kernel[P, None]:
 class Routine:
     """A BLAS or LAPACK routine of SciPy's, for use inside kernels.
 
-    ``arguments`` has a letter for each Fortran argument: ``c`` a character code, ``i`` an integer, ``d`` and
-    ``s`` a float64 and a float32, and ``D``, ``S`` and ``I`` an array (float64, float32, int32) whose first
-    element's address is passed. LAPACK's closing ``info`` is left out: it is the value of the call.
+    ``arguments`` has a letter for each Fortran argument: ``c`` a character code, ``i`` an integer, ``d`` a
+    float64, and ``D`` a float64 array whose first element's address is passed. LAPACK's closing ``info`` is
+    left out: it is the value of the call.
     """
 
     library: str

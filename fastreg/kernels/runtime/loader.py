@@ -65,8 +65,7 @@ def compiled(kernel: "Kernel[..., Any]", forked: bool = False) -> Callable[..., 
         if name == "numba":
             kernel.compiled[key] = _numba().entry_point(kernel, serial=forked)
         else:
-            module = _extension(kernel.source.__module__.rpartition(".")[2])
-            kernel.compiled[key] = getattr(module, kernel.source.__name__)
+            kernel.compiled[key] = getattr(_extension(), export_name(kernel))
     return kernel.compiled[key]
 
 
@@ -84,7 +83,7 @@ def _require(name: str) -> str:
     if name == "numba":
         _numba()
     elif name == "cython":
-        _extension("linalg")
+        _extension()
     else:
         raise ValueError(f"the backend must be 'numba' or 'cython', got {name!r}")
     return name
@@ -94,9 +93,9 @@ def _numba() -> Any:
     return import_module("fastreg.kernels.runtime.numba_backend")
 
 
-def _extension(module: str) -> Any:
+def _extension() -> Any:
     try:
-        return import_module(f"fastreg.kernels.compiled.{module}_{instruction_set()}")
+        return import_module(f"fastreg.kernels.compiled.{instruction_set()}")
     except ModuleNotFoundError as error:
         raise ImportError(
             "fastreg was installed without its Cython backend, which needs a C compiler at install time. "
@@ -110,3 +109,8 @@ def instruction_set() -> str:
     simd = np.show_config(mode="dicts")["SIMD Extensions"]
     features = {*simd.get("baseline", ()), *simd.get("found", ())}
     return "avx2" if "X86_V3" in features or {"AVX2", "FMA3"} <= features else "baseline"
+
+
+def export_name(kernel: "Kernel[..., Any]") -> str:
+    """Give the name of a kernel in the Cython module."""
+    return f"{kernel.source.__module__.rpartition('.')[2]}__{kernel.source.__name__}"

@@ -1,4 +1,4 @@
-"""Turn a module of kernel sources into Cython, at build time.
+"""Turn the kernel sources into one Cython module, at build time.
 
 An array becomes a struct of a pointer and a shape, and a record a struct of its fields. Unlike
 memoryviews, these are sliced and passed without reference counts.
@@ -16,11 +16,12 @@ import numpy as np
 import fastreg.kernels
 from fastreg.kernels.runtime.inference import Scope, indices, row_type
 from fastreg.kernels.runtime.language import Array, Kernel, Routine, is_record, machine_types
+from fastreg.kernels.runtime.loader import export_name
 
 _CASTS = {int: "int64_t", np.int64: "int64_t", float: "double", np.float32: "float", np.uint64: "uint64_t"}
 _SCALARS = {**_CASTS, bool: "bint", type(None): "void"}
 _FLOATS = {"float64": "double", "float32": "float"}
-_FORTRAN = {"c": "char", "i": "int", "d": "double", "s": "float", "D": "double*", "S": "float*", "I": "int*"}
+_FORTRAN = {"c": "char", "i": "int", "d": "double", "D": "double*"}
 
 _HEADER = """\
 # cython: language_level=3, infer_types=True, cdivision=True, cpow=True, binding=False, auto_pickle=False
@@ -81,25 +82,19 @@ cdef inline {lower} _row_{name}({name} a, int64_t i) noexcept nogil:
 """
 
 
-def kernel_modules() -> list[str]:
-    """Name the modules of ``fastreg.kernels`` that define kernels."""
+def all_kernels() -> list[Kernel[..., Any]]:
+    """List the kernels that the modules of ``fastreg.kernels`` define."""
     names = [module.name for module in pkgutil.iter_modules(fastreg.kernels.__path__) if not module.ispkg]
-    return [name for name in names if own_kernels(f"fastreg.kernels.{name}")]
+    values = (value for name in names for value in vars(import_module(f"fastreg.kernels.{name}")).values())
+    return list(dict.fromkeys(value for value in values if isinstance(value, Kernel)))
 
 
-def own_kernels(module: str) -> list[Kernel[..., Any]]:
-    """List the kernels that ``module`` defines."""
-    values = vars(import_module(module)).values()
-    return [value for value in values if isinstance(value, Kernel) and value.source.__module__ == module]
-
-
-def translate(module: str, boundscheck: bool = False) -> str:
-    """Write the Cython source of ``module``'s kernels, with a copy of every kernel that they call."""
+def translate(kernels: list[Kernel[..., Any]], boundscheck: bool = False) -> str:
+    """Write a Cython module that lets Python call each of ``kernels``."""
     unit = _Unit(boundscheck)
-    exports = [unit.export(kernel) for kernel in own_kernels(module)]
-    return "\n".join(
-        [_HEADER.format(boundscheck=boundscheck, prefetch=_PREFETCH), *unit.definitions.values(), *exports]
-    )
+    exports = [unit.export(kernel) for kernel in kernels]
+    header = _HEADER.format(boundscheck=boundscheck, prefetch=_PREFETCH)
+    return "\n".join([header, *unit.definitions.values(), *exports])
 
 
 class _Unit:
@@ -181,7 +176,7 @@ class _Unit:
         hints = machine_types(kernel.source)
         returns = hints.pop("return") is not type(None)
         hints = {"threads": int, **hints} if kernel.parallel else hints
-        lines = [f"def {kernel.source.__name__}({', '.join(f'a{i}' for i in range(len(hints)))}):"]
+        lines = [f"def {export_name(kernel)}({', '.join(f'a{i}' for i in range(len(hints)))}):"]
         lines += [
             f"cdef {self.type(h)} c{i} = {self.unbox(f'a{i}', h)}" for i, h in enumerate(hints.values())
         ]
