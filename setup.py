@@ -18,7 +18,7 @@ if sys.platform == "win32":
     COMPILE, LINK, AVX2 = ["/O2", "/openmp"], [], ["/arch:AVX2"]
 else:
     LINK = [] if sys.platform == "darwin" else ["-fopenmp"]  # Apple's compiler has no OpenMP
-    COMPILE, AVX2 = [*GCC.split(), *LINK], ["-mavx2", "-mfma", "-funroll-loops"]
+    COMPILE, AVX2 = [*GCC.split(), "-w", *LINK], ["-mavx2", "-mfma", "-funroll-loops"]
 
 # A wheel holds a build for each instruction set, and the loader picks by CPU. A checkout needs one.
 VARIANTS = {"baseline": []} | ({"avx2": AVX2} if platform.machine().lower() in ("x86_64", "amd64") else {})
