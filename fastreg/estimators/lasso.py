@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -54,7 +54,7 @@ class ElasticNet(Regressor):
     """
 
     _response = "numbers"
-    _path_parameters: Any = ("alpha", "relax")
+    _path_parameters: ClassVar[tuple[str, ...]] = ("alpha", "relax")
 
     def __init__(
         self,

@@ -40,7 +40,7 @@ class ActiveSet(NamedTuple):
     gradient: OutVec  # c - Gw
     signs: OutVec  # 0 marks an inactive column
     order: OutInts  # the active columns in the factor's order, then the candidates to join them
-    count: OutInts  # (1,)
+    count: OutInts  # type: ignore[assignment]  # (1,)
     factor: OutMat  # R, with R'R = G + alpha * diag(l2) on the active columns
     scratch: OutMat  # (SCRATCH_ROWS, columns); row 0 holds z, where R'z is the active columns' residual
 

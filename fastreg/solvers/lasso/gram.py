@@ -40,9 +40,8 @@ def empty_solutions(alphas: Floats, columns: int, refit: bool) -> Solutions:
     """Allocate room for the models at ``alphas``."""
     coefs = np.zeros((*alphas.shape, columns))
     refits = np.zeros(coefs.shape if refit else (0, 0, 0))
-    return Solutions(
-        alphas, coefs, refits, *np.full((2, *alphas.shape), np.nan), np.zeros(alphas.shape, np.int64)
-    )
+    gaps, rss = np.full((2, *alphas.shape), np.nan)
+    return Solutions(alphas, coefs, refits, gaps, rss, np.zeros(alphas.shape, np.int64))
 
 
 def solve_on_moments(problem: Problem, alphas: Floats, refit: bool) -> Solved:
@@ -74,7 +73,8 @@ def _descend(
     quadratics: Quadratics, states: ActiveSets, rules: Rules, out: Solutions, spans: Indices
 ) -> None:
     """Solve one penalty by coordinate descent, which can crawl, in spells short enough for Ctrl-C."""
-    model, spell, total = spans[0, 0], max(_WORK // (8 * quadratics.grams.size + 2**10), 1), 0
+    model, spell = spans[0, 0], max(_WORK // (8 * quadratics.grams.size + 2**10), 1)
+    total = np.zeros(len(spans), np.int64)
     for done in range(0, rules.max_rounds, spell):
         follow_paths(
             quadratics, states, rules._replace(max_rounds=min(spell, rules.max_rounds - done)), out, spans

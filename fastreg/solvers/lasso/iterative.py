@@ -37,7 +37,9 @@ def solve_iteratively(problem: Problem, alphas: Floats, wanted: Indices) -> Solv
                 effort = walk.solve(alphas[own, steps], tolerances[steps], progress)
                 gaps[own, steps], rounds[own, steps] = effort.gaps, effort.rounds
                 supports = [np.flatnonzero(coef != 0) for coef in walk.lanes.coefs]
-                for task, step, coef, support in zip(own, steps, walk.lanes.coefs, supports):
+                for task, step, coef, support in zip(
+                    own.tolist(), steps.tolist(), walk.lanes.coefs, supports
+                ):
                     found[task, step] = order[support], coef[support]
                 progress.advance(len(own))
                 if min(map(len, supports)) > options.max_size:

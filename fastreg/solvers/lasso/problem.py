@@ -38,7 +38,9 @@ class LassoOptions:
         return cls(
             features.penalty_factors(penalty_factor, include),
             check_number("l1_ratio", given["l1_ratio"], 0, 1),
-            *(check_flag(name, given[name]) for name in ("fit_intercept", "standardize", "positive")),
+            check_flag("fit_intercept", given["fit_intercept"]),
+            check_flag("standardize", given["standardize"]),
+            check_flag("positive", given["positive"]),
             tol=check_number("tol", given["tol"]),
             max_iter=cls.max_iter
             if given["max_iter"] is None

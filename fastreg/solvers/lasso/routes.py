@@ -65,7 +65,7 @@ def _solve_sparse(problem: Problem, alphas: Floats, relax: Floats | None) -> Fit
         problem, ladder, np.arange(ladder.shape[1]) if places is None else places, relax is not None
     )
 
-    def asked(array: Floats) -> Floats:
+    def asked(array: Any) -> Any:
         return array if places is None else array[np.arange(len(array))[:, None], places]
 
     coefs, details = asked(solved.coefs), _details(problem, alphas, asked(solved.gaps), asked(solved.rounds))
@@ -127,7 +127,7 @@ def _refits(problem: Problem, solved: Solved, places: Indices | None) -> Floats:
     """Give least squares on each model's support, by the rank-revealing solver where the route has none."""
     batch, coefs = problem.batch, solved.coefs
     refits = np.full(coefs.shape, np.nan) if solved.refits is None else solved.refits
-    missing = np.isnan(refits).any(axis=2)
+    missing: Any = np.isnan(refits).any(axis=2)
     if places is not None:
         missing &= np.isin(np.arange(coefs.shape[1]), places)
     columns = np.arange(batch.p) if solved.columns is None else solved.columns

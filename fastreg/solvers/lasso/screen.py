@@ -59,7 +59,7 @@ class Screen:
             np.empty((workers, rows + 1, TILE), np.float32),
         )
         scan_columns(self.X, self.values, scan, scores, violations, scratch)
-        return violations.any(axis=0)
+        return violations.sum(axis=0) > 0
 
 
 def screen_of(batch: Batch, centred: bool) -> Screen:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastreg.design.limits import Floats, Indices, reserve
 from fastreg.kernels.columns import Weighting
-from fastreg.kernels.lasso import AGAIN, L1, L2, ONWARD, Quadratics, follow_paths
+from fastreg.kernels.lasso import AGAIN, L1, L2, ONWARD, ActiveSets, Quadratics, Solutions, follow_paths
 from fastreg.kernels.scan import choose_columns
 from fastreg.kernels.working_set import WorkingSets, find_residuals, gather, grow_grams
 from fastreg.progress import Progress
@@ -61,6 +61,10 @@ def _pieces(problem: Problem) -> Iterator[slice]:
 
 class _Rounds:
     """The working sets and solutions of some of a problem's tasks."""
+
+    sets: WorkingSets
+    states: ActiveSets
+    out: Solutions
 
     def __init__(self, problem: Problem, tasks: slice, alphas: Floats, refit: bool) -> None:
         batch, count = problem.batch, len(alphas)
