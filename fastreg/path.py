@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastreg.criteria import Criterion, residual_variance
 from fastreg.design.batch import Batch
-from fastreg.design.data import check_new_rows, require_finite
+from fastreg.design.data import check_new_rows, read_matrix, require_finite
 from fastreg.design.factor import full_model
 from fastreg.design.features import Features
 from fastreg.design.limits import Floats, Indices, check_count, check_number
@@ -33,8 +33,12 @@ def linear_scores(X: Any, coefs: Floats, intercepts: Any, features: Features, ow
     if is_lazy(X):
         score = partial(linear_scores, coefs=coefs, intercepts=intercepts, features=features, owner=owner)
         return map_rows(X, score, coefs.shape[:-1])
-    rows, flat = check_new_rows(X, features, owner, for_product=True), coefs.reshape(-1, features.count)
-    scores = matmul(rows, flat.T).reshape(-1, *coefs.shape[:-1])
+    rows, given = read_matrix(X, features, owner=owner, keep_csr=True)
+    features.require_same(given, owner)
+    with np.errstate(invalid="ignore", over="ignore"):
+        scores = matmul(rows, coefs.reshape(-1, features.count).T).reshape(-1, *coefs.shape[:-1])
+        if not np.isfinite(scores.sum()):  # a NaN or infinity in X shows here, which saves a pass over it
+            check_new_rows(X, features, owner)
     scores += intercepts
     return scores
 

@@ -86,12 +86,9 @@ def check_response(
     return Data(raw, targets, weights, features, values.ndim == 1, classes, codes, checksum)
 
 
-def check_new_rows(X: Any, features: Features, owner: str, for_product: bool = False) -> Any:
-    """Check an X to predict on against the columns that ``owner`` was fitted on.
-
-    ``for_product`` lets a CSR array stay as it is, with any repeated entries: a product needs no more.
-    """
-    raw, given = read_matrix(X, features, owner=owner, keep_csr=for_product)
+def check_new_rows(X: Any, features: Features, owner: str) -> Any:
+    """Check an X to predict on against the columns that ``owner`` was fitted on."""
+    raw, given = read_matrix(X, features, owner=owner)
     features.require_same(given, owner)
     require_finite("X", raw, given)
     return raw

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn import linear_model
 from sklearn.model_selection import KFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -157,3 +158,13 @@ def test_column_names_reach_tables_and_plots_as_text():
 def test_a_bad_argument_is_named(bad):
     with pytest.raises((ValueError, TypeError), match=next(iter(bad))):
         fr.lasso_path(*regression(10, 3), **bad)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, np.float32, sparse.csr_array])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("n", [5, 400_000])
+def test_predict_refuses_a_bad_value_even_where_the_coefficient_is_zero(layout, bad, n):
+    X = np.ones((n, 3))
+    X[2, 1] = bad
+    with pytest.raises(ValueError, match="row 2, column 1"):
+        fr.Lasso(1e6).fit(*regression(10, 3)).predict(layout(X))
