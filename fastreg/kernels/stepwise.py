@@ -102,7 +102,8 @@ def best_addition(t: Tableau, starts: Ints, block: OutMat, columns: OutInts) -> 
             for a in range(width):
                 columns[a] = j + a
             columns[width] = p
-            gain = t.norms[p] - residual_squares(t.rows[t.rank[0] :], columns[: width + 1], t.noise, block)
+            left = residual_squares(t.rows[t.rank[0] :], columns[: width + 1], t.noise, block)
+            gain = float(t.norms[p]) - left
         if gain > most + TIE * t.norms[p]:
             best, most = group, gain
     return best
@@ -196,7 +197,7 @@ def start_exchange(t: Tableau, forced: Flags, size: int, state: OutInts) -> bool
 def decide(t: Tableau, plan: Plan, starts: Ints, out: Models, state: OutInts, work: Workers, w: int) -> None:
     """Change the members of an up-to-date tableau, or record its model, or move on to the next model."""
     task, model, p, size = state[TASK], state[MODEL], t.owners.shape[0], 0
-    members, known, rss = out.members[task, model], out.rss[task, model], max(t.norms[p], 0.0)
+    members, known, rss = out.members[task, model], out.rss[task, model], max(float(t.norms[p]), 0.0)
     for group in range(t.member.shape[0]):
         size += t.member[group]
     if plan.method != REFIT and size < plan.first + model:

@@ -33,7 +33,7 @@ class Spill(NamedTuple):
     status: OutFlagMat  # (room, groups), FREE, FIXED or DROPPED
     lows: OutInts  # the first slot that is still open
     bounds: OutVec  # no subset in the subtree has a smaller RSS
-    count: OutInts  # (2,), how many there are, and the nodes visited
+    counts: OutInts  # (2,), how many there are, and the nodes visited
 
 
 @kernel

@@ -152,7 +152,7 @@ def leave_open(s: Rotations, fixed: int, last: int, count: int, low: int, spill:
         for place in range(s.nexts[level], count):
             status[s.order[place]] = FREE
         spill.lows[level], spill.bounds[level] = max(s.slots[level] + 1, low), s.bounds[level]
-    spill.count[0] = last + 1
+    spill.counts[0] = last + 1
 
 
 @kernel
@@ -197,7 +197,7 @@ def rotate_subtree(s: Rotations, book: Book, status: Flags, low: int, budget: in
                 leave_open(s, fixed, level, count, low, spill)
                 break
             work += rows * (y - first + 4 * _ROW) // 2 + _ROW
-            spill.count[1] += 1
+            spill.counts[1] += 1
             if size + 1 < s.max_size and s.bounds[level] < book.reach[slot + 2]:
                 for i in range(rows):
                     copy(frame[top + i, first : y + 1], s.frames[level + 1, top + i, first:])

@@ -175,14 +175,14 @@ def leave_open(s: Sweeps, first: int, last: int, full: float, spill: Spill) -> N
             status[s.drops.steps[PIVOT, level]] = DROPPED
         spill.lows[depth - first] = s.lows[depth]
         spill.bounds[depth - first] = full + s.drops.totals[depth] * (1.0 - s.margin)
-    spill.count[0] = last + 1 - first
+    spill.counts[0] = last + 1 - first
 
 
 @kernel
 def sweep_subtree(s: Sweeps, book: Book, status: Flags, low: int, budget: int, spill: Spill) -> int:
     """Search a subtree until it is closed or about ``budget`` work is done, and return the work."""
     drops, fixes, p, depth, setup = s.drops, s.fixes, status.shape[0], 0, 0
-    full, total = s.root[p, p] * s.root[p, p], 0.0
+    full, total = float(s.root[p, p] * s.root[p, p]), 0.0
     for i in range(p + 1):
         total += s.root[i, p] * s.root[i, p]
     restart(drops)
@@ -226,5 +226,5 @@ def sweep_subtree(s: Sweeps, book: Book, status: Flags, low: int, budget: int, s
             s.fixed[depth + 1], s.lows[depth + 1] = s.fixed[depth], low
             depth += 1
             nodes += 1
-    spill.count[1] += nodes
+    spill.counts[1] += nodes
     return (setup + passes) * pass_work
