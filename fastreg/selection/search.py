@@ -46,7 +46,7 @@ def search(
     candidates = Candidates(model, grid, batch)
     fits = candidates.solve(batch)
     validation = _closed_form(candidates, batch) if loo and measure.loss is model._losses[None] else None
-    validation = validation or _refit(candidates, splits, measure, weighted=loo)
+    validation = validation or validate(candidates, splits, measure, weighted=loo)
     # Squared errors that differ by no more than the rounding of y's variance are equal.
     floor = 0.0
     if measure.loss is squared_error:
@@ -69,7 +69,8 @@ def _closed_form(candidates: Candidates, batch: Batch) -> FoldErrors | None:
     return FoldErrors(parts[0] if len(parts) == 1 else np.concatenate(parts, 1)[:, candidates.order], weights)
 
 
-def _refit(candidates: Candidates, splits: Iterable[Split], measure: Scoring, weighted: bool) -> FoldErrors:
+def validate(candidates: Candidates, splits: Iterable[Split], measure: Scoring, weighted: bool) -> FoldErrors:
+    """Refit and score the candidates on every split. With ``weighted``, a fold counts as its rows' weight."""
     tasks, errors, weights = candidates.tasks, [], []
     with Progress(None, "folds") as progress:
         for piece in splits:

@@ -10,7 +10,7 @@ ESTIMATORS = {
     for model in [
         fr.LinearRegression(),
         fr.Ridge(2.0, standardize=True),
-        fr.RidgeCV(alphas=8, cv=3),
+        fr.RidgeCV(cv=3),
         fr.Lasso(0.1, standardize=True),
         fr.LassoCV(alphas=8, cv=3),
         fr.ElasticNet(0.1),

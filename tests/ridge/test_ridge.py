@@ -85,10 +85,24 @@ def test_ridge_cv_is_a_drop_in(shape, targets, options, rng):
     assert_allclose(ours.intercept_, theirs.intercept_)
 
 
-def test_weighted_leave_one_out_picks_as_scikit_learn_does(rng):
+@pytest.mark.parametrize("alpha", [10, 2.5, np.int64(3)])
+def test_a_scalar_is_one_penalty_as_in_scikit_learn(alpha):
+    X, y = regression(40, 6)
+    ours, theirs = (module.RidgeCV(alphas=alpha).fit(X, y) for module in (fr, linear_model))
+    assert ours.alphas_.tolist() == [ours.alpha_] == [alpha]
+    assert_allclose(ours.coef_, theirs.coef_)
+    assert_allclose(ours.best_score_, theirs.best_score_)
+
+
+@pytest.mark.parametrize("scoring", [None, "r2"])
+def test_weighted_leave_one_out_scores_as_scikit_learn_does(scoring, rng):
     (X, y), weights = regression(40, 12, noise=3), rng.uniform(0.2, 5, 40)
-    ours, theirs = (m.RidgeCV(GRID, store_cv_results=True).fit(X, y, weights) for m in (fr, linear_model))
+    ours, theirs = (
+        module.RidgeCV(GRID, scoring=scoring, store_cv_results=True).fit(X, y, weights)
+        for module in (fr, linear_model)
+    )
     assert ours.alpha_ == theirs.alpha_
+    assert_allclose([ours.best_score_, ours.scores_.max()], theirs.best_score_)
     assert_allclose(ours.cv_results_, theirs.cv_results_)
 
 

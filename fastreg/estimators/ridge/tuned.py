@@ -11,14 +11,14 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 from fastreg.design.batch import Batch
 from fastreg.design.folds import Splitting, check_splitting, split
-from fastreg.design.limits import Floats, Indices, check_choice, check_count, check_flag, check_numbers
+from fastreg.design.limits import Floats, Indices, check_choice, check_flag, check_numbers
 from fastreg.estimators.base import SelfTuning
 from fastreg.estimators.ridge.plain import GRID_SIZE, Ridge, RidgeModel, solve_per_target
 from fastreg.fits import Fits
 from fastreg.selection.grid import Candidates
 from fastreg.selection.rules import RULES, FoldErrors
 from fastreg.selection.scoring import Scoring, negated_score, scorer
-from fastreg.selection.search import Search, _refit
+from fastreg.selection.search import Search, validate
 from fastreg.solvers.ridge.equations import padded_rows
 from fastreg.solvers.ridge.leave_out import leave_one_out_residuals, mean_squares
 from fastreg.solvers.ridge.spectrum import full_spectrum
@@ -33,6 +33,7 @@ class _Found(Search):
     parts: list[FoldErrors]
     choices: Indices  # (tasks, parts)
     by_row: Floats | None  # (rows, targets, candidates), for `cv_results_`
+    scale: float  # turns the parts' mean errors into the scores that are reported
 
     @property
     def chosen(self) -> Fits:
@@ -44,9 +45,9 @@ class RidgeCV(RidgeModel, SelfTuning):
 
     Parameters
     ----------
-    alphas : int or array of shape (candidates,)
-        The penalties, or how many to spread over the spectrum of X. A choice at either end of penalties that
-        were given draws a warning. An integer is a count, where scikit-learn reads it as one penalty.
+    alphas : float or array of shape (candidates,), optional
+        The penalties, by default 100 spread over the spectrum of X. A number is one penalty, as in
+        scikit-learn. A choice at either end of penalties that were given draws a warning.
     fit_intercept, standardize, penalty_factor, include
         As in :class:`Ridge`.
     scoring : str or scorer, optional
@@ -70,7 +71,8 @@ class RidgeCV(RidgeModel, SelfTuning):
     coef_ : ndarray of shape (p,) or (targets, p)
     intercept_ : float or ndarray of shape (targets,)
     alpha_, best_score_ : float, or ndarray of shape (targets,) with ``alpha_per_target``
-        The choice and its score, which is negated where it is an error.
+        The choice and its score, which is negated where it is an error. As in scikit-learn, the default
+        leave-one-out score divides the weighted squared errors by the number of rows.
     df_ : float
         The effective degrees of freedom at ``alpha_``.
     alphas_, scores_ : ndarray of shape (candidates,)
@@ -90,7 +92,7 @@ class RidgeCV(RidgeModel, SelfTuning):
 
     def __init__(
         self,
-        alphas: Any = GRID_SIZE,
+        alphas: Any = None,
         *,
         fit_intercept: bool = True,
         standardize: bool = False,
@@ -126,8 +128,8 @@ class RidgeCV(RidgeModel, SelfTuning):
         return Ridge(**{name: getattr(self, name) for name in shared})
 
     def _grid(self) -> dict[str, Any]:
-        if isinstance(self.alphas, Integral):
-            return {"alpha": check_count("alphas", self.alphas)}
+        if self.alphas is None:
+            return {"alpha": GRID_SIZE}
         return {"alpha": check_numbers("alphas", self.alphas).ravel().tolist()}
 
     def _works_from_moments(self) -> bool:
@@ -154,7 +156,7 @@ class RidgeCV(RidgeModel, SelfTuning):
     def _record(self, found: Search, batch: Batch) -> None:
         assert isinstance(found, _Found)
         self.alphas_, best = found.candidates.blocks[0].values["alpha"][0], found.choices[0]
-        scores = -np.array([part.mean[0] for part in found.parts])
+        scores = -found.scale * np.array([part.mean[0] for part in found.parts])
         chosen, top = self.alphas_[best], scores[np.arange(len(best)), best]
         self.alpha_, self.best_score_ = (chosen, top) if len(best) > 1 else (chosen.item(), top.item())
         self.scores_, self.df_ = scores if len(best) > 1 else scores[0], float(found.fits.df[0, 0])
@@ -165,7 +167,7 @@ class RidgeCV(RidgeModel, SelfTuning):
             self.cv_results_ = self.cv_results_[:, 0] if batch.data.flat_y else self.cv_results_
         low, high = self.alphas_.min(), self.alphas_.max()
         ends = chosen[(chosen == high) | ((chosen == low) & (low > 0))]
-        if not isinstance(self.alphas, Integral) and low < high and len(ends):
+        if self.alphas is not None and low < high and len(ends):
             warnings.warn(
                 f"the best penalty, {ends[0]:g}, lies at the end of alphas, so a better one may lie beyond: "
                 "widen the grid, or leave alphas out",
@@ -191,10 +193,12 @@ class RidgeCV(RidgeModel, SelfTuning):
         first = list(
             islice(splits, 1)
         )  # cut before the grid's pass over the rows, which then serves the folds
-        candidates, by_row = Candidates(template, self._grid(), batch), None
+        candidates, by_row, scale = Candidates(template, self._grid(), batch), None, 1.0
         alphas = candidates.blocks[0].values["alpha"]
         if closed:
             parts, by_row = self._leave_out(batch, alphas)
+            if self.scoring is None and (weights := batch.require_rows("leave-one-out").weights) is not None:
+                scale = float(weights.mean())
         elif splitting.cv == "gcv":
             parts = [self._gcv(batch, alphas)]
         else:
@@ -202,10 +206,10 @@ class RidgeCV(RidgeModel, SelfTuning):
                 self.scoring is None and not (self.cv is None or self._named("loo"))
             )
             measure = _R2(template) if by_r2 else Scoring(template, self.scoring)
-            parts = [_refit(candidates, chain(first, splits), measure, splitting.cv == "loo")]
+            parts = [validate(candidates, chain(first, splits), measure, splitting.cv == "loo")]
         choices = np.column_stack([part.choose(self.rule, None, alphas) for part in parts])
         fits = solve_per_target(batch, np.take_along_axis(alphas, choices, 1), self._options(batch))
-        return _Found(candidates, fits, parts[0], choices[:, 0], parts, choices, by_row)
+        return _Found(candidates, fits, parts[0], choices[:, 0], parts, choices, by_row, scale)
 
     def _gcv(self, batch: Batch, alphas: Floats) -> FoldErrors:
         if self.scoring not in _SQUARED or self.rule != "min":
