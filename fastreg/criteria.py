@@ -11,7 +11,7 @@ from scipy.special import gammaln
 from fastreg.design.limits import Floats, Indices, check_choice, check_number
 
 CRITERIA = ("aic", "aicc", "bic", "ebic", "cp", "gcv")
-_ROUNDING = 2.0**-46  # a residual sum of squares below this share of y's is an exact fit
+EXACT = 2.0**-46  # a residual sum of squares below this share of y's is an exact fit
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Criterion:
 
     def __call__(self, rss: Any, df: Any, total: Any = 0.0) -> Floats:
         """Score models, with infinity past ``max_df``. Given y's sum of squares, exact fits tie on RSS."""
-        rss = np.maximum(rss, np.maximum(_ROUNDING * total, 1e-300))
+        rss = np.maximum(rss, np.maximum(EXACT * total, 1e-300))
         if self.name == "cp":
             return rss / self.noise_variance + self._penalty(df)
         if self.name == "gcv":
@@ -122,7 +122,7 @@ def residual_variance(rss: float, rank: float, n: int, fit_intercept: bool, tota
             f"'cp' estimates the noise from the full model, which leaves {max(left, 0):g} of {n} rows to do "
             "it with: give noise_variance, or use 'ebic' or cross-validation"
         )
-    return max(rss, _ROUNDING * total, 1e-300) / left
+    return max(rss, EXACT * total, 1e-300) / left
 
 
 def _log_subsets(p: int, size: Any) -> Any:

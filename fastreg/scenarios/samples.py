@@ -14,6 +14,7 @@ from fastreg.design.data import Data
 from fastreg.design.features import Features
 from fastreg.design.folds import deal, partition
 from fastreg.design.limits import Floats, Indices
+from fastreg.design.resampled import Resampled
 from fastreg.design.rows import RowSets, pool
 from fastreg.kernels.moments import Stack
 
@@ -88,7 +89,7 @@ class Resamples(RowSample):
     @cached_property
     def whole(self) -> RowBatch:  # type: ignore[override]
         """A set of weighted rows for each replicate, so that a row's copies are never split."""
-        return RowBatch(self.data, self.sets)
+        return Resampled(self.data, self.sets)
 
     def rows(self, index: int) -> tuple[Any, Any, Indices | None]:
         rows, copies = self.sets[index]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import check_cv
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from fastreg.design.folds import deal
@@ -100,6 +101,10 @@ def _fit(model: Any, seed: int, X: Any, y: Any, originals: Indices | None) -> An
     tuning = [name for name in params if _leaf(name) == "cv"]
     if originals is None or not tuning:
         return model.fit(X, y)
+    if type(model) is Pipeline and all(name.startswith(f"{model.steps[-1][0]}__") for name in tuning):
+        head, (name, last) = model[:-1], model.steps[-1]  # only the last step tunes, so it does as if alone
+        last = _fit(last, seed, head.fit_transform(X, y) if len(head) else X, y, originals)
+        return model.set_params(steps=[*head.steps, (name, last)])
     _, firsts, units, copies = np.unique(
         originals, return_index=True, return_inverse=True, return_counts=True
     )

@@ -9,6 +9,7 @@ from fastreg.design.batch import Batch
 from fastreg.design.factor import factorise
 from fastreg.design.limits import Floats, reserve
 from fastreg.design.products import matmul
+from fastreg.design.resampled import sample_sizes
 from fastreg.fits import Fits
 from fastreg.kernels.evidence import Evidence, maximise_evidence
 from fastreg.kernels.runtime.threads import use_threads
@@ -30,7 +31,7 @@ def solve_bayesian(batch: Batch, noise: Floats, prior: Floats, options: RidgeOpt
     if batch.data is not None and close.any():
         errors = solve_ridge(batch, np.zeros((batch.tasks, 1)), options).errors(batch)
         rest = np.where(close, errors[:, 0] * batch.response.weight, rest)
-    counts = 1.0 * (left - np.count_nonzero(~spectrum.charged, axis=1))
+    counts = 1.0 * (sample_sizes(batch) - options.fit_intercept - np.count_nonzero(~spectrum.charged, axis=1))
     values, squares = spectrum.values * spectrum.charged, squares * spectrum.charged
     problem = Evidence(
         values, squares, rest.copy(), counts, noise.copy(), prior.copy(), np.empty(noise.shape)

@@ -12,7 +12,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures
 from sklearn.tree import ExtraTreeRegressor
 
 import fastreg as fr
@@ -108,6 +108,28 @@ def test_a_self_tuning_model_sees_a_bootstrap_sample_as_weights(backend, name):
         copies = (scenario.sample(replicate)[1] == Y[:50, None]).sum(axis=1)
         fitted = clone(model).fit(X[:50], Y[:50], sample_weight=copies)
         assert error == pytest.approx(np.mean((fitted.predict(X[50:]) - Y[50:]) ** 2))
+
+
+@pytest.mark.parametrize("p", [8, 40])
+def test_the_evidence_counts_every_copy_in_a_bootstrap_sample(backend, p):
+    rows, y = regression(70, p, true=3, noise=3)
+    scenario = Bootstrap(rows[:50], y[:50], rows[50:], y[50:])
+    assert_equals_refits(fr.BayesianLinearRegression(), scenario, {"fit_intercept": [True, False]})
+
+
+def test_criteria_count_every_copy_in_a_bootstrap_sample(backend):
+    rows, y = regression(70, 8, true=3, noise=3)
+    scenario = Bootstrap(rows[:50], y[:50], rows[50:], y[50:], n=80)
+    for name in "aicc", "bic", "cp":
+        assert_equals_refits(fr.BestSubset(name), scenario, {"method": ["auto", "forward"]})
+
+
+@pytest.mark.parametrize("model", [fr.RidgeCV(), linear_model.RidgeCV(np.geomspace(0.01, 100, 30))])
+@pytest.mark.parametrize("steps", [0, 1])
+def test_a_pipelines_last_step_tunes_on_a_bootstrap_as_it_does_alone(model, steps):
+    pipeline = make_pipeline(*[FunctionTransformer(np.negative)] * steps, model)
+    alone, piped = (fr.bias_variance(m, SCENARIOS["bootstrap"], n_repeats=4) for m in (model, pipeline))
+    np.testing.assert_allclose(piped.errors, alone.errors)
 
 
 @pytest.mark.parametrize("cv", [3, KFold(3, shuffle=True, random_state=0)])

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.criteria import Criterion, residual_variance
+from fastreg.criteria import EXACT, Criterion, residual_variance
 from fastreg.design.batch import Batch
 from fastreg.design.factor import full_model
 from fastreg.design.limits import Floats, Indices
-from fastreg.kernels.linalg import EPS
+from fastreg.design.resampled import sample_sizes
 from fastreg.solvers.subset.options import Layout
 from fastreg.solvers.subset.roots import reciprocal
-
-EXACT = 64 * EPS  # the share of y's squares below which fits tie, as they do in a criterion
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +61,7 @@ class Scoring:
 
 def by_criterion(batch: Batch, layout: Layout, name: str, variance: Any, fit_intercept: bool) -> Scoring:
     """Score by a criterion. Without a noise variance, Cp takes that of each task's full model."""
-    variances, counts = [variance] * batch.tasks, batch.counts.tolist()
+    variances, counts = [variance] * batch.tasks, sample_sizes(batch).tolist()
     if name == "cp" and variance is None:
         kept = layout.restrict(batch)
         for task, n in enumerate(counts):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastreg.criteria import EXACT
 from fastreg.design.batch import Batch
 from fastreg.design.limits import Floats, Indices
 from fastreg.fits import Fits, concatenate
@@ -15,7 +16,7 @@ from fastreg.solvers.subset.exhaustive import Proof, require_hope
 from fastreg.solvers.subset.greedy import refit, step_through
 from fastreg.solvers.subset.options import Layout, SubsetOptions
 from fastreg.solvers.subset.roots import Scaled, reciprocal, scale_tasks
-from fastreg.solvers.subset.scoring import EXACT, Scoring
+from fastreg.solvers.subset.scoring import Scoring
 from fastreg.solvers.subset.wide import step_wide
 
 _FEW_GROUPS = 24  # with so few, branch and bound finds the best subsets sooner than exchanges do
