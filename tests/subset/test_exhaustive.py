@@ -113,6 +113,22 @@ def test_a_search_that_runs_out_of_time_is_not_proven(backend, limit):
     assert (path.lower_bounds[15:] < path.rss[15:]).all()
 
 
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_large_roots_are_searched_in_turns_with_the_same_result(backend, monkeypatch, n_jobs):
+    X, y = noise(20, 60)
+    options = {"method": "exhaustive", "include": [7], "column_groups": [[3, 40]], "n_jobs": n_jobs}
+
+    def search():
+        return fr.subset_path(X, y, 5, n_best=2, **options), fr.BestSubsetCV(4, cv=3, **options).fit(X, y)
+
+    expected, tuned = search()
+    monkeypatch.setattr("fastreg.solvers.subset.exhaustive._SETUP_WORK", 0)
+    path, model = search()
+    assert path.optimal.all() and (path.subsets == expected.subsets).all()
+    np.testing.assert_allclose(path.runners_up.rss, expected.runners_up.rss)
+    np.testing.assert_allclose(model.mse_path_, tuned.mse_path_)
+
+
 def test_ctrl_c_ends_a_search(backend):
     X, y = noise(200, 100)
     fr.subset_path(X[:, :5], y)

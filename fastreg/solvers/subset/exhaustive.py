@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fastreg.design.factor import triangle
 from fastreg.design.limits import Floats, Indices, reserve
 from fastreg.kernels.runtime.threads import thread_count
 from fastreg.kernels.stepwise import Models
-from fastreg.kernels.subset_book import DROPPED
+from fastreg.kernels.subset_book import DROPPED, FIXED, FREE
 from fastreg.kernels.subset_search import (
     NODES,
     SPILLED,
@@ -39,6 +40,7 @@ _END_WORK = 2**28  # and, failing that, on the smallest sizes, and on the larges
 _FIRST_WORK = 2**19  # a lane's share of the first round, when there is nothing to share out yet
 _LANE_WORK = 2**23
 _ROUND_WORK = 2**29
+_SETUP_WORK = 2**27  # factorising a wide root in more than this is left to LAPACK
 _LANES, _MOST_LANES = 64, 1024
 _LIKELY_GROUPS = 60  # more than this are seldom proven all at once
 _HOPELESS = 1e12  # nodes
@@ -204,7 +206,10 @@ class Proof:
                 np.empty((count, room)),
                 np.zeros((count, TALLIES), np.int64),
             )
-            search_lanes(self.scaled.roots, self.matrices, goals, todo, lanes, drops, fixes, scratch)
+            if len(root) < root.shape[1] and root.size * len(root) > _SETUP_WORK:
+                self._search_in_turns(goals, todo, lanes, drops, fixes, scratch)
+            else:
+                search_lanes(self.scaled.roots, self.matrices, goals, todo, lanes, drops, fixes, scratch)
             merge_books(lanes, tasks, self.books)
             self.nodes += (nodes := int(lanes.tallies[:, NODES].sum()))
             self.progress.advance(nodes)
@@ -220,6 +225,34 @@ class Proof:
                 queue, parked = queue[~spent], parked + queue[spent]
             budget = min(budget + budget // 2, most)
         return parked + queue if len(parked.tasks) else queue
+
+    def _search_in_turns(
+        self, goals: Goals, todo: Round, lanes: Lanes, drops: Chains, fixes: Chains, scratch: Scratch
+    ) -> None:
+        """Run a round on large roots, a lane to a thread at a time, until it ends or time does.
+
+        Each lane is a task of its own, whose root is already triangular for the lane's first subtree.
+        """
+        roots, workers = self.scaled.roots, len(scratch.floats)
+        for start in range(0, len(todo.heads), workers):
+            span = slice(start, start + workers)
+            heads, places = todo.heads[span], np.zeros_like(todo.tasks)
+            tasks, places[heads] = todo.tasks[heads], np.arange(len(heads))
+            rows, (scales, shifts, floors) = roots.rows[tasks], (array[tasks] for array in goals[:3])
+            for root, status in zip(rows, todo.status[heads][:, self.layout.owners]):
+                if monotonic() > self.deadline:
+                    return
+                fixed, free, dropped = (np.flatnonzero(status == kind) for kind in (FIXED, FREE, DROPPED))
+                order = np.r_[fixed, free, len(status), dropped]
+                root[:] = triangle(root.take(order, axis=1)).take(np.argsort(order), axis=1)
+            search_lanes(
+                roots._replace(rows=rows, noise=roots.noise[tasks]),
+                Matrices(*(array[tasks] for array in self.matrices)),
+                goals._replace(scales=scales, shifts=shifts, floors=floors),
+                todo._replace(tasks=places, heads=heads, stops=todo.stops[span]),
+                Lanes(*(array[span] for array in lanes)),
+                drops, fixes, scratch,
+            )  # fmt: skip
 
     def _reopen(self, left: Queue, wanted: Mask) -> None:
         """Find the slots that the open subtrees could still improve, and a lower bound for each."""
