@@ -246,7 +246,12 @@ class _Tally:
             own = fits.take(np.array([len(self.sizes)]))
         else:
             own = fit_procedure(self.model, samples)[0]
-        self.counts += _required(supports(own, self.features), self.model).sum(axis=0)
+        if (used := supports(own, self.features)) is None:
+            raise TypeError(
+                f"{type(self.model).__name__} uses every column, so stability has no selection to count: "
+                "expand the columns into terms, and pass those with Lasso or BestSubset"
+            )
+        self.counts += used.sum(axis=0)
         if self.candidates is not None:
             self._add_path(fits if self.joint else self.candidates.solve(samples))
 
@@ -296,10 +301,7 @@ def _forced(model: PathMethod, features: Features) -> Mask:
 
 
 def _refit_support(model: Any, table: Table, rows: Rows, labels: list[str]) -> Mask:
-    return _required(fitted_support(table.fit(model, rows), labels), model)
-
-
-def _required(support: Mask | None, model: Any) -> Mask:
+    support = fitted_support(table.fit(model, rows), labels)
     if support is None:
         raise TypeError(
             f"stability can't tell which columns of X {type(model).__name__} selects: it needs coef_ or "

@@ -116,6 +116,11 @@ def test_the_bound_holds_on_average_and_the_true_features_are_found():
     assert np.mean(false) <= np.mean(bounds) <= 10**2 / (0.4 * 200)
 
 
+def test_a_polynomial_is_refused_because_it_selects_nothing():
+    with pytest.raises(TypeError, match="PolynomialRegression uses every column"):
+        fr.stability(fr.PolynomialRegression(2), X[:, :2], Y, n_repeats=2)
+
+
 def test_the_bound_is_refused_where_its_conditions_fail():
     with pytest.raises(ValueError, match="above 0.5"):
         fr.stability(fr.Lasso(), X, Y, n_repeats=2).bound(0.5)
