@@ -202,6 +202,30 @@ def test_leverages_of_one_need_no_refits(kind, monkeypatch, rng):
     assert_close(found[0, :, 0], [reference.leave_one_out(X, y, alpha, weights) for alpha in (1e-5, 0, 0)])
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("standardize", [True, False])
+def test_dependent_rows_of_wide_data_need_no_svd(fit_intercept, standardize, monkeypatch, rng):
+    (X, y), weights = regression(20, 300), rng.uniform(0.5, 2, 20)
+    X[:3], X[3] = X[4:7], (X[8] + X[9]) / 2
+    monkeypatch.delattr("fastreg.solvers.ridge.spectrum.careful_spectrum")
+    options, alphas = RidgeOptions(fit_intercept, standardize), np.array([[1.0, 1e-6, 0.0]])
+    batch = check_input(X, y, weights)
+    fits = solve_ridge(batch, alphas, options)
+    coef, intercept, rank = reference.ridge(X, y, 0.0, weights, fit_intercept, standardize)
+    assert_close(fits.coefs[0, 2, 0], coef)
+    assert_allclose(fits.df[0, 2], rank)
+    assert_allclose(full_spectrum(batch, options).rest, weights @ (y - X @ coef - intercept) ** 2)
+    if not standardize:
+        expected = [reference.leave_one_out(X, y, a, weights, fit_intercept=fit_intercept) for a in (1, 0)]
+        assert_close(leave_one_out_residuals(batch, alphas, options)[0, ::2, 0], expected)
+
+
+def test_rows_that_differ_only_in_a_tiny_column_are_not_taken_for_copies():
+    X, y = regression(20, 300)
+    X[0, 1:], X[:, 0] = X[1, 1:], 1e-9 * X[:, 0]
+    assert full_spectrum(check_input(X, y), RidgeOptions()).rank == 19
+
+
 def test_moments_give_the_same_path_and_say_when_they_cannot():
     X, y = regression(60, 8)
     with warnings.catch_warnings(action="error"):

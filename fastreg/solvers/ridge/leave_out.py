@@ -38,11 +38,13 @@ def leave_one_out_residuals(batch: Batch, alphas: Floats, options: RidgeOptions)
     rows, weights = padded_rows(batch)
     reserve(2.0 * alphas.shape[1] * batch.targets * rows.size, "holding every leave-one-out error")
     spectrum = full_spectrum(batch, options)
-    if spectrum.dual:  # least squares interpolates, and the rows' scores are at hand
-        lengths, outside = np.sqrt(spectrum.values)[:, None], np.zeros_like(weights)
+    if spectrum.dual:  # the rows' scores are at hand
+        lengths = np.sqrt(spectrum.values)[:, None]
+        outside, misses, known = _unexplained(batch, spectrum, options.fit_intercept, rows, weights)
         scores = spectrum.vectors * lengths.mT / np.sqrt(weights)[:, None]
         columns = replace(spectrum, products=spectrum.products * lengths)
-        residuals, sound = _from_parts(columns, alphas, scores, weights, outside, outside[:, None])
+        residuals, sound = _from_parts(columns, alphas, scores, weights, outside, misses)
+        sound &= known
     else:
         residuals, sound = _by_leverage(batch, spectrum, alphas, options.fit_intercept, rows, weights)
         for task in np.flatnonzero(~sound.all(axis=1)).tolist():
@@ -59,6 +61,25 @@ def mean_squares(residuals: Floats) -> Floats:
     """Average the squared residuals over the targets, overwriting them."""
     squares = np.square(residuals, out=residuals)
     return squares[:, :, 0] if squares.shape[2] == 1 else squares.mean(axis=2)
+
+
+def _unexplained(
+    batch: Batch, spectrum: Spectrum, fit_intercept: bool, rows: Indices, weights: Floats
+) -> tuple[Floats, Floats, Flags]:
+    """Give least squares' spare leverages and residuals on wide data, and tell where they are sound.
+
+    They are 0 but for rows that depend on others.
+    """
+    if (spectrum.rank == batch.counts - fit_intercept).all():
+        return np.zeros_like(weights), np.zeros_like(weights)[:, None], np.ones(weights.shape, bool)
+    roots = np.sqrt(weights)[:, None]
+    left = np.eye(rows.shape[1]) - spectrum.vectors.mT @ spectrum.vectors
+    left -= fit_intercept * roots.mT * roots / weights.sum(axis=1)[:, None, None]
+    left = left @ left  # a diagonal entry is now a sum of squares, which keeps its digits near 0
+    outside = np.diagonal(left, axis1=1, axis2=2)
+    misses = (centred_response(batch, rows, weights, fit_intercept)[0] * roots) @ left / roots
+    inside, light = outside < _ZERO, weights < _HEAVY * weights.min(axis=1, keepdims=True)
+    return outside * ~inside, misses * ~inside[:, None], (outside > _RESOLVED) | inside & light
 
 
 def _by_leverage(

@@ -94,6 +94,9 @@ def _solve_directly(batch: Batch, alphas: Floats, options: RidgeOptions) -> Fits
     solutions, df, solved = _run(systems, batch.targets)
     if shifts is not None:
         df -= shifts / np.where(shifts > 0, shifts + alphas, 1.0)
+    if isinstance(equations, Dual) and not solved.any():  # dependent rows may be all that is wrong
+        spectrum = find_spectrum(batch, options, np.zeros(batch.tasks))
+        return assemble(*spectrum.solve(alphas), spectrum.centres, alphas)
     coefs = equations.coefs(solutions)
     if not solved.all():
         tasks = np.flatnonzero(solved == 0)

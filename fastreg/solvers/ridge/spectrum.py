@@ -12,12 +12,14 @@ from fastreg.design.batch import Batch
 from fastreg.design.factor import factorise
 from fastreg.design.limits import Floats, reserve
 from fastreg.design.products import matmul
+from fastreg.kernels.linalg import EPS
 from fastreg.kernels.runtime.threads import thread_count
 from fastreg.solvers.ridge.careful import diagonalise, warn_if_digits_lost
 from fastreg.solvers.ridge.equations import Dual, is_wide, normal_equations
 from fastreg.solvers.ridge.options import RidgeOptions
 
 _SPREAD_LIMIT = 1e7  # eigenvalues of a Gram matrix that span more than this leave fewer than nine digits
+_GAP = 1e4  # the span of the other eigenvalues within which a null space is found to rounding error
 _EIGEN_WORK = 2**20  # cubed orders that repay a thread's turn
 _known: WeakKeyDictionary[Batch, tuple[Any, "Spectrum"]] = WeakKeyDictionary()
 
@@ -169,6 +171,13 @@ def _gram_spectrum(batch: Batch, options: RidgeOptions, floors: Floats) -> tuple
     size = values[:, -1] + (equations.noise * scales**2).max(axis=1)
     smallest = values[np.arange(tasks), np.minimum(m - rank, m - 1)]
     resolved = smallest * _SPREAD_LIMIT > size
+    if dual and not (resolved | (floors * _SPREAD_LIMIT > size)).all():
+        strong = np.count_nonzero(values * _GAP > size[:, None], axis=1)
+        weak = ~resolved[:, None] & (np.arange(m) < m - strong[:, None])
+        clear = ~resolved & ~(weak & (values * _SPREAD_LIMIT > size[:, None])).any(axis=1) & (strong > 0)
+        if clear.any():
+            clear &= _are_null(batch, options, dual, vectors, weak & clear[:, None])
+            rank, resolved = np.where(clear, strong, rank), resolved | clear
     used = ~resolved[:, None] | (np.arange(m) >= m - rank[:, None])
     values = np.maximum(values, 0.0) * used
     vectors *= used[:, :, None]
@@ -177,8 +186,26 @@ def _gram_spectrum(batch: Batch, options: RidgeOptions, floors: Floats) -> tuple
     spectrum = Spectrum(values, np.ones((tasks, m), bool), products, vectors, rest, equations.centres, dual)
     if not dual:
         rest[:] = np.maximum(diagonal[:, m:] - spectrum.squares.sum(axis=2), 0.0)
-        rest *= (batch.counts - options.fit_intercept > rank)[:, None]
+    elif (batch.counts - options.fit_intercept > rank).any():
+        rest[:] = np.square(equations.products[:, m:, :m] - products @ vectors).sum(axis=2)
+    rest *= (batch.counts - options.fit_intercept > rank)[:, None]
     return spectrum, resolved | ((floors * _SPREAD_LIMIT > size) & (size > 0))
+
+
+def _are_null(
+    batch: Batch, options: RidgeOptions, dual: Dual, vectors: Floats, weak: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """Measure each task's weak directions on the rows, and tell whether they are exact dependences.
+
+    That takes O(np) time for each. Every column is judged by its own rounding, whatever its scale.
+    """
+    count, p, n, found = int(weak.sum(axis=1).max()), batch.p, batch.counts[:, None], batch.statistics
+    reserve(2 * batch.tasks * count * p, f"measuring {count} directions of {p} columns")
+    loads = abs(dual.coefs(vectors[:, :count] * weak[:, :count, None])).max(axis=1)
+    levels = found.weight[:, None] ** 0.5 * abs(found.means[:, :p])
+    lengths = np.sqrt(found.squares[:, :p] + (0.0 if options.fit_intercept else levels**2))
+    noise = EPS * ((32 + n**0.5 + n) * lengths + 2 * levels)  # as in `factorise`
+    return np.all(loads * options.task_penalties(batch) <= noise, axis=1)
 
 
 def _diagonalise(matrices: Floats) -> Floats:
