@@ -250,7 +250,7 @@ class Proof:
                 Matrices(*(array[tasks] for array in self.matrices)),
                 goals._replace(scales=scales, shifts=shifts, floors=floors),
                 todo._replace(tasks=places, heads=heads, stops=todo.stops[span]),
-                Lanes(*(array[span] for array in lanes)),
+                Lanes._make(array[span] for array in lanes),
                 drops, fixes, scratch,
             )  # fmt: skip
 
