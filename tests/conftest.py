@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import matplotlib
@@ -8,6 +9,7 @@ import pytest
 import fastreg as fr
 
 matplotlib.use("Agg")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with Ctrl-C ignored
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
