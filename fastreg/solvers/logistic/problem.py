@@ -21,7 +21,8 @@ from fastreg.solvers.logistic.design import (
     make_design,
     row_weights,
 )
-from fastreg.solvers.logistic.engine import derivatives, minimise, pose
+from fastreg.solvers.logistic.engine import HESSIAN_LIMIT, derivatives, minimise, pose
+from fastreg.solvers.logistic.sparse import solve_without_hessian
 from fastreg.solvers.logistic.wide import Solved, solve_in_row_space, solve_on_pools
 
 
@@ -121,6 +122,15 @@ class LogisticProblem:
         """Make one pass over the rows of a batch of one task. See ``engine.derivatives``."""
         return derivatives(self.design, self.settings, coefs)
 
+    def _is_past_hessians(self, alphas: Floats, lasso: bool) -> bool:
+        """Tell whether a two-class problem may have too many variables to factor, and all are penalised."""
+        n, p = self.design.X.shape
+        # With l1 few rows keep the variables few. Without it, quasi-Newton steps are quicker on many.
+        large = p > HESSIAN_LIMIT and (3 * n > HESSIAN_LIMIT if lasso else p > n)
+        return bool(
+            large and self.outputs == 1 and self.options.factors.all() and alphas[..., 1 - lasso].all()
+        )
+
     def _route(self, alphas: Floats) -> Solved:
         design, starts, (tasks, models, _) = self.design, self.starts, alphas.shape
         (slabs, n), p = design.y.shape, self.batch.p
@@ -135,6 +145,10 @@ class LogisticProblem:
                 and n * n <= 400**2 * min(models * tasks // slabs, 50)
             ):
                 return solve_in_row_space(design, self.options, settings, alphas, starts)
+        elif self._is_past_hessians(alphas, settings.lasso) and (
+            solved := solve_without_hessian(design, settings, alphas, starts)
+        ):
+            return solved
         found = minimise(pose(design, settings, alphas, starts))
         if not settings.lasso or p < 1500:
             return Solved(found.coefs, found.reports)
