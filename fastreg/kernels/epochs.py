@@ -44,12 +44,14 @@ from fastreg.kernels.updates import (
     settle,
     step_fully,
     step_size,
+    sweep_half,
     sweep_rows,
 )
 
 RUNNING, CONVERGED, STOPPED, DIVERGED = 0, 1, 2, 3
 STATUS, EPOCH, START, BEST, WORST, WAITED, BEST_HELD, WAITED_HELD, STATE = range(4, 13)  # more of `state`
-RUN, POSITION, COUNT, HELD = 0, 1, 2, 3  # entries of a worker's `places`
+RUN, POSITION, COUNT, HELD, LAST = range(5)  # entries of a worker's `places`
+WHOLE, TURN = -1, -2  # a worker's job, where it isn't half of a sweep
 WINDOW_ROWS = 10_000  # visits that it takes to tell slow progress from noise
 
 
@@ -253,8 +255,10 @@ def shuffle(order: OutInts, seed: int, turn: int) -> None:
 
 
 @kernel
-def descend(X: Rows, rule: Rule, plan: Plan, runs: Runs, desk: Desk, worker: int, budget: int) -> None:
-    """Do one worker's share of ``run_epochs``."""
+def descend(
+    X: Rows, rule: Rule, plan: Plan, runs: Runs, desk: Desk, worker: int, job: int, budget: int
+) -> None:
+    """Do one worker's share of ``run_epochs``, or half of the sweep that a ``TURN`` has left."""
     places, spare, outputs = desk.places[worker], desk.vectors[worker], len(runs.state) // len(runs.columns)
     while budget > 0 and places[RUN] < len(runs.state):
         r = places[RUN]
@@ -273,14 +277,18 @@ def descend(X: Rows, rule: Rule, plan: Plan, runs: Runs, desk: Desk, worker: int
             desk.pending[worker], desk.slopes[worker], state,
         )  # fmt: skip
         rows, first, final = desk.orders[worker], places[POSITION], state[EPOCH] == plan.max_iter
-        if first == 0 and (state[EPOCH] == 0.0 or final):
+        last = places[LAST]
+        if first == last == 0 and (state[EPOCH] == 0.0 or final):
             places[COUNT] = list_rows(weights, rows)
             places[HELD] = list_rows(runs.held[task], rows[places[COUNT] :])
         count, order = places[COUNT], rows[: places[COUNT]]
         size = min(plan.batch_size, count) if plan.batch_size else count
         mode = GATHER if plan.batch_size == 0 else MEASURE if final else LEARN
         sweep = Sweep(order, y, positive, weights, size, mode)
-        if first == 0:
+        if job >= 0:
+            sweep_half(own, rule, run, sweep, first, last, job)
+            return
+        if first == last == 0:
             if state[EPOCH] == 0.0:
                 fill(run.pending[0], 0.0)
                 fill(run.pending[1], 1.0)
@@ -292,9 +300,14 @@ def descend(X: Rows, rule: Rule, plan: Plan, runs: Runs, desk: Desk, worker: int
                 shuffle(order, plan.seed, int(state[UPDATES]))
             copy(run.coef, run.mark)
             state[LOSS], state[MISTAKES] = 0.0, 0.0
-        last = min(first + budget, count)
-        sweep_rows(own, rule, run, sweep, first, last)
-        budget, places[POSITION] = budget - (last - first), last % count
+        if not last:
+            last = min(first + budget, count)
+            if job == TURN:
+                places[LAST] = last
+                return
+            sweep_rows(own, rule, run, sweep, first, last)
+            budget -= last - first
+        places[POSITION], places[LAST] = last % count, 0
         if last == count:
             held = Sweep(rows[count : count + places[HELD]], y, positive, runs.held[task], 1, MEASURE)
             close_epoch(own, rule, plan, run, sweep, held, unit, vectors[3], runs.history[r])
@@ -302,7 +315,10 @@ def descend(X: Rows, rule: Rule, plan: Plan, runs: Runs, desk: Desk, worker: int
 
 
 @parallel_kernel
-def run_epochs(X: Rows, rule: Rule, plan: Plan, runs: Runs, desk: Desk, budget: int) -> None:
-    """Let each worker go on with its runs for ``budget`` rows."""
-    for worker in prange(desk.places.shape[0]):
-        descend(X, rule, plan, runs, desk, worker, budget)
+def run_epochs(X: Rows, rule: Rule, plan: Plan, runs: Runs, desk: Desk, job: int, budget: int) -> None:
+    """Let each worker go on with its runs for ``budget`` rows.
+
+    In a ``TURN`` a lone worker stops short of its next sweep, whose halves are then the work of a job of 0.
+    """
+    for part in prange(2 if job == 0 else desk.places.shape[0]):
+        descend(X, rule, plan, runs, desk, part if job else 0, job if job else part, budget)

@@ -190,24 +190,35 @@ def sweep_dense(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: i
 
 
 @kernel
+def measure_sparse(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: int) -> None:
+    """Add up the loss at ``mark`` on the share of the rows that ``first:last`` is of ``order``.
+
+    It reads them as they lie, which is several times quicker, and nothing that steps write.
+    """
+    centres, inverses, mark, count = run.centres, run.inverses, run.mark, len(sweep.order)
+    loss, mistakes = run.state[LOSS], run.state[MISTAKES]
+    for i in range(X.n * first // count, X.n * last // count):
+        if sweep.weights[i] == 0.0:
+            continue
+        values, columns, score = X.values[X.starts[i] : X.starts[i + 1]], X.columns[X.starts[i] :], 0.0
+        if run.uniform:
+            for e in range(len(values)):
+                score += values[e] * mark[columns[e]]
+            score *= inverses[0]
+        else:
+            for e in range(len(values)):
+                score += (values[e] - centres[columns[e]]) * inverses[columns[e]] * mark[columns[e]]
+        y, score = label(sweep.y[i], sweep.positive), score + mark[X.p]
+        loss += sweep.weights[i] * value(rule.loss, score, y)
+        mistakes += score * (2.0 * y - 1.0) <= 0.0
+    run.state[LOSS], run.state[MISTAKES] = loss, mistakes
+
+
+@kernel
 def sweep_sparse(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: int) -> None:
-    """Do the same on sparse rows."""
-    centres, inverses, coef, mark, paid, state = (
-        run.centres,
-        run.inverses,
-        run.coef,
-        run.mark,
-        run.second,
-        run.state,
-    )
-    count, p, shrinkage, factors, loss, mistakes = (
-        len(sweep.order),
-        X.p,
-        run.pending[0],
-        run.pending[1],
-        0.0,
-        0.0,
-    )
+    """Gather or learn as ``sweep_dense`` does, on sparse rows. Learning measures no loss."""
+    centres, inverses, coef, paid, state = run.centres, run.inverses, run.coef, run.second, run.state
+    count, p, shrinkage, factors = len(sweep.order), X.p, run.pending[0], run.pending[1]
     start, pace = first // sweep.size * sweep.size, 1.0 / ((count + sweep.size - 1) // sweep.size)
     lazy = rule.lazy and sweep.mode == LEARN
     out = coef if lazy else run.gradient
@@ -221,17 +232,11 @@ def sweep_sparse(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: 
         for entry in range(X.starts[later], min(X.starts[later + 1] + 7, X.starts[later] + FETCHED), 8):
             prefetch(X.values[min(entry, len(X.values)) :])
             prefetch(X.columns[min(entry, len(X.values)) :])
-        values, columns, now, before = (
-            X.values[X.starts[i] : X.starts[i + 1]],
-            X.columns[X.starts[i] :],
-            0.0,
-            0.0,
-        )
+        values, columns, now = X.values[X.starts[i] : X.starts[i + 1]], X.columns[X.starts[i] :], 0.0
         if run.uniform and not (lazy and rule.lasso):
             for e in range(len(values)):
                 now += values[e] * coef[columns[e]]
-                before += values[e] * mark[columns[e]]
-            now, before = now * inverses[0] * factors[0], before * inverses[0]
+            now *= inverses[0] * factors[0]
         else:
             for e in range(len(values)):
                 j = columns[e]
@@ -241,13 +246,11 @@ def sweep_sparse(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: 
                 if lazy and rule.lasso:
                     coef[j], paid[j] = shrink(coef[j], shrinkage[group] - paid[j]), shrinkage[group]
                 now += z * factors[group] * coef[j]
-                before += z * mark[j]
-        y, weight, before = label(sweep.y[i], sweep.positive), sweep.weights[i], before + mark[p]
-        loss += weight * value(rule.loss, before, y)
-        mistakes += before * (2.0 * y - 1.0) <= 0.0
-        if sweep.mode == MEASURE:
-            continue
-        run.slopes[place - start if lazy else 0] = weight * slope(rule.loss, now + coef[p], y)
+        y, weight, now = label(sweep.y[i], sweep.positive), sweep.weights[i], now + coef[p]
+        if sweep.mode == GATHER:
+            state[LOSS] += weight * value(rule.loss, now, y)
+            state[MISTAKES] += now * (2.0 * y - 1.0) <= 0.0
+        run.slopes[place - start if lazy else 0] = weight * slope(rule.loss, now, y)
         if lazy and place + 1 < end:
             continue
         step, scale, since = step_size(rule.schedule, state[STEP], state[UPDATES] * pace), 1.0, place
@@ -279,14 +282,22 @@ def sweep_sparse(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: 
             for group in range(len(factors) if lazy and rule.lasso else 0):
                 shrinkage[group] += step * run.rates[0, group] / factors[group]
             start = end
-    state[LOSS] += loss
-    state[MISTAKES] += mistakes
+
+
+@kernel
+def sweep_half(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: int, half: int) -> None:
+    """Do one of the two jobs of a sweep over sparse rows. They can run side by side."""
+    if half == 0 and sweep.mode != MEASURE:
+        sweep_sparse(X, rule, run, sweep, first, last)
+    elif half == 1 and sweep.mode != GATHER:
+        measure_sparse(X, rule, run, sweep, first, last)
 
 
 @kernel
 def sweep_rows(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: int) -> None:
     """Go through ``order[first:last]``."""
     if len(X.starts):
-        sweep_sparse(X, rule, run, sweep, first, last)
+        for half in range(2):
+            sweep_half(X, rule, run, sweep, first, last, half)
     else:
         sweep_dense(X, rule, run, sweep, first, last)

@@ -13,10 +13,13 @@ from fastreg.kernels.epochs import (
     CONVERGED,
     DIVERGED,
     EPOCH,
+    LAST,
     RUN,
     STATE,
     STATUS,
+    TURN,
     WAITED,
+    WHOLE,
     Desk,
     Plan,
     Runs,
@@ -30,6 +33,7 @@ from fastreg.solvers.erm.options import LOSSES, SCHEDULES, Descent, ErmOptions
 
 _METHODS = {"gd": DESCENT, "sgd": DESCENT, "adam": ADAM, "adamw": ADAMW}
 _PROFILED_ROWS = 1024  # enough to scale the steps by
+_SHARED = 2**17  # stored entries from which a second thread measures a lone run's loss
 _BUDGET = 10**8  # entries of X between returns to Python
 
 
@@ -56,7 +60,9 @@ def descend(
     if memory is None:
         plain = weights if options.class_weight is None else batch.weights * (weights > 0)
         memory = _begin(_as_rows(X, batch.slabs), y, plain, options, alphas, outputs)
-    columns, vectors, state = memory["columns"], memory["vectors"].copy(), memory["state"].copy()
+    else:
+        memory = memory | {name: memory[name].copy() for name in ("vectors", "state")}
+    columns, vectors, state = memory["columns"], memory["vectors"], memory["state"]
     state[:, [STATUS, EPOCH, WAITED]] = 0
     X = _as_rows(_stored_in_full(X, columns[:, 0, :p].any(axis=0)) if data.sparse else X, batch.slabs)
 
@@ -103,7 +109,7 @@ def descend(
         report[STATUS] == CONVERGED,
         separable,
         history.reshape(tasks, models, outputs, 2, -1),
-        memory | {"vectors": vectors, "state": state},
+        memory,
     )
 
 
@@ -122,9 +128,12 @@ def _drive(X: Rows, rule: Rule, plan: Plan, runs: Runs) -> None:
         + 20
         + (runs.rates.shape[2] if rule.lazy else 4 * X.p // (plan.batch_size or X.n))
     )
+    shared = count == 1 < thread_count() and len(X.columns) >= _SHARED and plan.batch_size > 0
     with Progress(None, "epochs") as progress:
         while desk.places[:, RUN].min() < count:
-            run_epochs(X, rule, plan, runs, desk, _BUDGET // row + 1)
+            run_epochs(X, rule, plan, runs, desk, TURN if shared else WHOLE, _BUDGET // row + 1)
+            if desk.places[0, LAST]:
+                run_epochs(X, rule, plan, runs, desk, 0, 1)
             progress.advance(runs.state[:, EPOCH].sum() - progress.done)
 
 
