@@ -142,7 +142,16 @@ def solve_model(
 def solve_smooth_model(
     X: Columns, sample: Sample, work: OutMat, m: int, active: OutInts, drop: float, goals: Goals
 ) -> int:
-    """Do the same without an l1 term, where conjugate gradients need no help."""
+    """Do the same without an l1 term, by conjugate gradients alone.
+
+    On wide data most directions have the curvature of the penalty, and scaling by the diagonal would spread
+    them out. So only the columns whose curvature is well above the usual are scaled by their own.
+    """
+    norms, ridges, shares = work[NORMS], work[L2], 1e-300
+    for j in range(m):
+        shares += ridges[j] / (ridges[j] + norms[j] * norms[j])
+    for j in range(m):
+        norms[j] = max(norms[j], sqrt((4.0 * m / shares - 1.0) * ridges[j]))
     axpy(-total_of(sample.z), work[MEANS, :m], work[GRADIENT])
     for j in range(m):
         active[j] = j
