@@ -51,7 +51,7 @@ from fastreg.kernels.updates import (
 RUNNING, CONVERGED, STOPPED, DIVERGED = 0, 1, 2, 3
 STATUS, EPOCH, START, BEST, WORST, WAITED, BEST_HELD, WAITED_HELD, STATE = range(4, 13)  # more of `state`
 RUN, POSITION, COUNT, HELD, LAST = range(5)  # entries of a worker's `places`
-WHOLE, TURN = -1, -2  # a worker's job, where it isn't half of a sweep
+WHOLE, TURN, HALVES = 0, 1, 2  # the jobs of `run_epochs`
 WINDOW_ROWS = 10_000  # visits that it takes to tell slow progress from noise
 
 
@@ -256,9 +256,10 @@ def shuffle(order: OutInts, seed: int, turn: int) -> None:
 
 @kernel
 def descend(
-    X: Rows, rule: Rule, plan: Plan, runs: Runs, desk: Desk, worker: int, job: int, budget: int
+    X: Rows, rule: Rule, plan: Plan, runs: Runs, desk: Desk, job: int, part: int, budget: int
 ) -> None:
-    """Do one worker's share of ``run_epochs``, or half of the sweep that a ``TURN`` has left."""
+    """Do one part of ``run_epochs``: a worker's share, or half of a sweep."""
+    worker = 0 if job == HALVES else part
     places, spare, outputs = desk.places[worker], desk.vectors[worker], len(runs.state) // len(runs.columns)
     while budget > 0 and places[RUN] < len(runs.state):
         r = places[RUN]
@@ -285,8 +286,8 @@ def descend(
         size = min(plan.batch_size, count) if plan.batch_size else count
         mode = GATHER if plan.batch_size == 0 else MEASURE if final else LEARN
         sweep = Sweep(order, y, positive, weights, size, mode)
-        if job >= 0:
-            sweep_half(own, rule, run, sweep, first, last, job)
+        if job == HALVES:
+            sweep_half(own, rule, run, sweep, first, last, part)
             return
         if first == last == 0:
             if state[EPOCH] == 0.0:
@@ -318,7 +319,7 @@ def descend(
 def run_epochs(X: Rows, rule: Rule, plan: Plan, runs: Runs, desk: Desk, job: int, budget: int) -> None:
     """Let each worker go on with its runs for ``budget`` rows.
 
-    In a ``TURN`` a lone worker stops short of its next sweep, whose halves are then the work of a job of 0.
+    In a ``TURN`` a lone worker stops short of its next sweep, which ``HALVES`` then makes on two threads.
     """
-    for part in prange(2 if job == 0 else desk.places.shape[0]):
-        descend(X, rule, plan, runs, desk, part if job else 0, job if job else part, budget)
+    for part in prange(desk.places.shape[0] + int(job == HALVES)):
+        descend(X, rule, plan, runs, desk, job, part, budget)

@@ -152,12 +152,13 @@ def sweep_dense(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: i
     count, p, l1, l2, loss, mistakes = len(sweep.order), X.p, run.l1, run.l2, 0.0, 0.0
     start, pace = first // sweep.size * sweep.size, 1.0 / ((count + sweep.size - 1) // sweep.size)
     plain = sweep.mode == LEARN and sweep.size == 1 and rule.method == DESCENT and rule.momentum == 0.0
+    lines = (min(p, FETCHED) + 14) // 8
     for place in range(first, last):
         i, end = sweep.order[place], min(start + sweep.size, count)
         later = sweep.order[min(place + AHEAD, count - 1)]
         prefetch(sweep.y[later:])
         prefetch(sweep.weights[later:])
-        for line in range((min(p, FETCHED) + 14) // 8):
+        for line in range(lines // 2):  # a whole row at once would fill the CPU's queue, and stall it
             prefetch(X.values[later * p + min(8 * line, p) :])
         x, now, before = X.values[i * p :], 0.0, 0.0
         for j in range(p):
@@ -165,6 +166,8 @@ def sweep_dense(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: i
             row[j] = z
             now += z * coef[j]
             before += z * mark[j]
+        for line in range(lines // 2, lines):
+            prefetch(X.values[later * p + min(8 * line, p) :])
         y, weight, before = label(sweep.y[i], sweep.positive), sweep.weights[i], before + mark[p]
         loss += weight * value(rule.loss, before, y)
         mistakes += before * (2.0 * y - 1.0) <= 0.0

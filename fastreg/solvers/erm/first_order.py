@@ -13,6 +13,7 @@ from fastreg.kernels.epochs import (
     CONVERGED,
     DIVERGED,
     EPOCH,
+    HALVES,
     LAST,
     RUN,
     STATE,
@@ -133,7 +134,7 @@ def _drive(X: Rows, rule: Rule, plan: Plan, runs: Runs) -> None:
         while desk.places[:, RUN].min() < count:
             run_epochs(X, rule, plan, runs, desk, TURN if shared else WHOLE, _BUDGET // row + 1)
             if desk.places[0, LAST]:
-                run_epochs(X, rule, plan, runs, desk, 0, 1)
+                run_epochs(X, rule, plan, runs, desk, HALVES, 1)
             progress.advance(runs.state[:, EPOCH].sum() - progress.done)
 
 
