@@ -1,6 +1,11 @@
-"""Logistic regression and ERM. Each time comes with the objective reached, averaged along a path."""
+"""Logistic regression and ERM.
 
-from functools import partial
+A logistic time comes with the excess of the objective over its minimum, the worst along a path. The minimum
+is that of a solve to 1e-12, so a contender that did better would show a negative excess. An SGD time comes
+with the objective itself.
+"""
+
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -40,7 +45,20 @@ def objective(X, y, coefs, intercepts, alphas, l1_ratio, loss=lambda margins: np
     coefs = np.atleast_2d(coefs).astype(np.float64)
     margins = (X @ coefs.T + np.ravel(intercepts)) * (2 * y - 1)[:, None]
     penalties = (l1_ratio * np.abs(coefs) + (1 - l1_ratio) * coefs**2 / 2).sum(axis=1)
-    return float(np.mean(loss(margins).mean(axis=0) + alphas * penalties))
+    return loss(margins).mean(axis=0) + alphas * penalties
+
+
+@cache
+def minima(name, alphas, l1_ratio):
+    _, X, y = load(name)
+    path = fr.logistic_path(X, y, alphas=alphas, l1_ratio=l1_ratio, tol=1e-12)
+    return objective(X, y, path.coefs, path.intercepts, path.alphas, l1_ratio)
+
+
+def excess(name, coefs, intercepts, alphas, l1_ratio):
+    (_, X, y), alphas = load(name), np.ravel(alphas)
+    reached = objective(X, y, coefs, intercepts, alphas, l1_ratio)
+    return float((reached - minima(name, tuple(alphas), l1_ratio)).max())
 
 
 def grid(X, y):
@@ -48,18 +66,30 @@ def grid(X, y):
 
 
 def solvers(X, y, **options):
-    names = ["lbfgs", "newton-cg", *["newton-cholesky"] * (X.shape[1] <= 1000)]
+    names = [*["newton-cholesky"] * (X.shape[1] <= 1000), "newton-cg", "lbfgs"]
     model = partial(linear_model.LogisticRegression, tol=1e-8, max_iter=10_000, **options)
     return {name: partial(model(solver=name).fit, X, y) for name in names}
 
 
-@pytest.mark.parametrize("name", [*PROBLEMS, "5000x100/frame", "sparse-tall/csr"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "100x20",
+        "5000x100/frame",
+        "100000x200",
+        "2000x500",
+        "1000x10000",
+        "riboflavin",
+        "sparse",
+        "sparse-tall/csr",
+    ],
+)
 def test_l2(compare, name):
     given, X, y = load(name)
     compare(
         lambda: fr.LogisticRegression(tol=1e-8).fit(given, y),
         solvers(given, y) | {"glum": Peer("glum.logistic", X=X, y=y, alpha=1 / len(y), tol=1e-8)},
-        accuracy=lambda fit: objective(X, y, fit.coef_, fit.intercept_, 1 / len(y), 0),
+        accuracy=lambda fit: excess(name, fit.coef_, fit.intercept_, 1 / len(y), 0),
     )
 
 
@@ -73,23 +103,26 @@ def test_multinomial(compare, name):
         losses = logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
         return (losses.sum() + np.square(fit.coef_).sum() / 2) / len(y)
 
-    compare(lambda: fr.LogisticRegression(tol=1e-8).fit(X, y), solvers(X, y), accuracy=reached)
+    least = reached(fr.LogisticRegression(tol=1e-12).fit(X, y))
+    compare(
+        lambda: fr.LogisticRegression(tol=1e-8).fit(X, y),
+        solvers(X, y),
+        accuracy=lambda fit: reached(fit) - least,
+    )
 
 
-@pytest.mark.parametrize(
-    "name", ["100x20", "5000x100", "2000x500", "200x20000", "1000x10000", "riboflavin", "sparse"]
-)
+@pytest.mark.parametrize("name", ["100x20", "5000x100", "2000x500", "200x20000", "1000x10000", "sparse"])
 def test_l1_path(compare, name):
     _, X, y = load(name)
     inputs = {"X": X, "y": y, "alphas": grid(X, y), "family": "binomial"}
     compare(
         lambda: fr.logistic_path(X, y, alphas=inputs["alphas"]),
         {peer: Peer(f"{peer}.path", **inputs) for peer in ("glmnet", "adelie")},
-        accuracy=lambda path: objective(X, y, path.coefs, path.intercepts, inputs["alphas"], 1),
+        accuracy=lambda path: excess(name, path.coefs, path.intercepts, inputs["alphas"], 1),
     )
 
 
-@pytest.mark.parametrize("name", ["100x20", "5000x100", "200x20000", "riboflavin"])
+@pytest.mark.parametrize("name", ["100x20", "5000x100", "riboflavin"])
 def test_l1_cv(compare, name):
     """The contenders' folds differ, and so may the penalties at which their objectives are taken."""
     _, X, y = load(name)
@@ -100,7 +133,7 @@ def test_l1_cv(compare, name):
 
     def reached(fit):
         alpha = 1 / (len(y) * fit.C_) if fit is model else fit.alpha_
-        return objective(X, y, fit.coef_, fit.intercept_, alpha, 1)
+        return excess(name, fit.coef_, fit.intercept_, alpha, 1)
 
     peers = {peer: Peer(f"{peer}.cv", **inputs) for peer in ("glmnet", "adelie")}
     compare(lambda: model.fit(X, y), peers, accuracy=reached, target=4)
@@ -113,14 +146,15 @@ def test_l2_cv(compare, name):
     compare(
         lambda: fr.LogisticRegressionCV(shuffle=False, **options).fit(X, y),
         {"scikit-learn": lambda: linear_model.LogisticRegressionCV(**options).fit(X, y)},
-        accuracy=lambda fit: objective(X, y, fit.coef_, fit.intercept_, 1 / (len(y) * fit.C_), 0),
+        accuracy=lambda fit: excess(name, fit.coef_, fit.intercept_, 1 / (len(y) * fit.C_), 0),
     )
 
 
 @pytest.mark.parametrize(
-    "name", ["100x20", "5000x100", "100000x200", "100000x200/frame", "sparse/csr", "sparse-tall/csr"]
+    ("loss", "name"),
+    [("hinge", name) for name in ("100x20", "5000x100", "100000x200", "sparse/csr", "sparse-tall/csr")]
+    + [("logistic", name) for name in ("5000x100/frame", "sparse/csr", "sparse-tall/csr")],
 )
-@pytest.mark.parametrize("loss", ["hinge", "logistic"])
 def test_sgd(compare, loss, name):
     given, X, y = load(name)
     options, hinge = {"max_iter": 5, "tol": None, "random_state": 0}, loss == "hinge"
@@ -132,11 +166,11 @@ def test_sgd(compare, loss, name):
                 given, y
             )
         },
-        accuracy=lambda fit: objective(X, y, fit.coef_, fit.intercept_, 1e-4, 0, **value),
+        accuracy=lambda fit: objective(X, y, fit.coef_, fit.intercept_, 1e-4, 0, **value)[0],
     )
 
 
-@pytest.mark.parametrize("name", ["100x20", "5000x100", "100000x200"])
+@pytest.mark.parametrize("name", ["100x20", "5000x100"])
 def test_sgd_regressor(compare, name):
     (X, y), options = PROBLEMS[name](), {"max_iter": 5, "tol": None, "random_state": 0}
     compare(
@@ -146,7 +180,7 @@ def test_sgd_regressor(compare, name):
     )
 
 
-@pytest.mark.parametrize("name", ["100x20", "5000x100/frame", "100000x200", "sparse-tall/csr"])
+@pytest.mark.parametrize("name", ["100x20", "5000x100/frame", "sparse-tall/csr"])
 def test_predict_proba(compare, name):
     given, _, y = load(name)
     ours, theirs = (home.LogisticRegression(tol=1e-2).fit(given, y) for home in (fr, linear_model))
