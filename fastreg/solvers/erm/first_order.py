@@ -27,7 +27,7 @@ from fastreg.kernels.epochs import (
     run_epochs,
 )
 from fastreg.kernels.profiles import profile
-from fastreg.kernels.runtime.threads import thread_count
+from fastreg.kernels.runtime.threads import thread_count, use_threads
 from fastreg.kernels.updates import ADAM, ADAMW, DESCENT, LOSS, STEP, Rows, Rule
 from fastreg.progress import Progress
 from fastreg.solvers.erm.options import LOSSES, SCHEDULES, Descent, ErmOptions
@@ -132,7 +132,8 @@ def _drive(X: Rows, rule: Rule, plan: Plan, runs: Runs) -> None:
     shared = count == 1 < thread_count() and len(X.columns) >= _SHARED and plan.batch_size > 0
     with Progress(None, "epochs") as progress:
         while desk.places[:, RUN].min() < count:
-            run_epochs(X, rule, plan, runs, desk, TURN if shared else WHOLE, _BUDGET // row + 1)
+            with use_threads(workers):
+                run_epochs(X, rule, plan, runs, desk, TURN if shared else WHOLE, _BUDGET // row + 1)
             if desk.places[0, LAST]:
                 run_epochs(X, rule, plan, runs, desk, HALVES, 1)
             progress.advance(runs.state[:, EPOCH].sum() - progress.done)
