@@ -55,7 +55,7 @@ def details(contest):
 def table(contests, figures):
     """Give a header and a row for each comparison and figure, the furthest below its target first."""
     rows = [_row(contest) for contest in contests]
-    rows += [(f.margin, [f.name, "", "", str(f), "", "", "target" * (f.margin < 1)]) for f in figures]
+    rows += [(f.margin, [f.name, "", "", str(f), "", "", "target" * bool(f.margin < 1)]) for f in figures]
     return [_HEADER, *(cells for _, cells in sorted(rows))]
 
 
@@ -88,6 +88,6 @@ def _row(contest):
         cython = Figure("Cython", contest.backends["cython"].seconds / ours.seconds, CYTHON_WITHIN, True)
     if contest.thread_gain:
         threads = Figure("threads", contest.thread_gain, contest.threads)
-    missed = ["ratio"] * (margin < 1) + [f.name for f in (cython, threads) if f and f.margin < 1]
+    missed = ["ratio"] * bool(margin < 1) + [f.name for f in (cython, threads) if f and f.margin < 1]
     cells = ["; ".join(against), "; ".join(ratios), str(cython or ""), str(threads or ""), ", ".join(missed)]
     return margin, [contest.name, describe(ours), *cells]
