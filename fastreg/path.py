@@ -33,7 +33,7 @@ def linear_scores(X: Any, coefs: Floats, intercepts: Any, features: Features, ow
     if is_lazy(X):
         score = partial(linear_scores, coefs=coefs, intercepts=intercepts, features=features, owner=owner)
         return map_rows(X, score, coefs.shape[:-1])
-    rows, given = read_matrix(X, features, owner=owner, keep_csr=True)
+    rows, given = read_matrix(X, features, owner=owner, for_product=True)
     features.require_same(given, owner)
     with np.errstate(invalid="ignore", over="ignore"):
         scores = matmul(rows, coefs.reshape(-1, features.count).T).reshape(-1, *coefs.shape[:-1])

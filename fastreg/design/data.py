@@ -115,12 +115,12 @@ def read_matrix(
     coding: Coding | Features,
     sample_weight: Any = None,
     owner: str = "the model",
-    keep_csr: bool = False,
+    for_product: bool = False,
 ) -> tuple[Any, Features]:
     """Give X as a real 2-d array or a canonical CSC array, and its columns.
 
     ``coding`` is a ``Coding`` for training data, and the fitted ``Features`` for new rows. A level that
-    only rows of weight 0 have is no level.
+    only rows of weight 0 have is no level. ``for_product`` leaves a CSR or CSC array as it is.
     """
     features = None
     if hasattr(type(X), "columns"):
@@ -139,7 +139,7 @@ def read_matrix(
     if not isinstance(X, np.ndarray):
         _require_real("X", X.dtype)
         X = X.astype(np.float64, copy=False)
-        X = X if keep_csr and X.format == "csr" else _canonical_csc(X)
+        X = X if for_product and X.format in ("csr", "csc") else _canonical_csc(X)
     return X, features or Features(X.shape[1])
 
 

@@ -40,7 +40,7 @@ def empty_solutions(alphas: Floats, columns: int, refit: bool) -> Solutions:
     """Allocate room for the models at ``alphas``."""
     coefs = np.zeros((*alphas.shape, columns))
     refits = np.zeros(coefs.shape if refit else (0, 0, 0))
-    gaps, rss = np.full((2, *alphas.shape), np.nan)
+    gaps, rss = alphas * np.nan, alphas * np.nan
     return Solutions(alphas, coefs, refits, gaps, rss, np.zeros(alphas.shape, np.int64))
 
 
@@ -50,19 +50,20 @@ def solve_on_moments(problem: Problem, alphas: Floats, refit: bool) -> Solved:
     products, vectors = problem.products, np.empty((tasks, 4, p))
     vectors[:, TARGET], vectors[:, L1], vectors[:, L2] = products[:, -1, :-1], problem.l1, problem.l2
     vectors[:, NORMS] = np.sqrt(np.maximum(products.diagonal(0, 1, 2)[:, :-1], 0))
-    quadratics = Quadratics(products, vectors, problem.energies, np.full(tasks, p))
+    quadratics = Quadratics(products, vectors, problem.energies, np.array([p] * tasks))
     active = 0 if rules.descent else p if rules.ridged else min(p, int(problem.batch.counts.max()) + 8)
     states, out = empty_sets(tasks, p, active), empty_solutions(alphas, p, refit)
     step = 1 if rules.descent else max(_WORK // (tasks * p * p * (1 + rules.ridged * p // 128)), 1)
-    spans, going = np.zeros((tasks, 3), np.int64), np.ones(tasks, bool)
+    spans = np.zeros((tasks, 3), np.int64)
     with Progress(models, "lasso") as progress:
         for start in range(0, models, step):
-            spans[:, 0], spans[:, 1] = start, going * min(start + step, models)
+            spans[:, :2] = start, min(start + step, models)
+            if start:
+                spans[states.orders[:, 0] > rules.max_size, 1] = 0
             if rules.descent:
                 _descend(quadratics, states, rules, out, spans)
             else:
                 follow_paths.on_threads(tasks, quadratics, states, rules, out, spans)
-            going &= states.orders[:, 0] <= rules.max_size
             progress.advance(step)
     return Solved(
         out.coefs, None, problem.means, out.gaps, out.rounds, out.rss, out.refits if refit else None

@@ -86,10 +86,13 @@ class Problem:
             self.y_means = y.means[:, 0] * options.fit_intercept
             self.energies = y.squares[:, 0] + y.weight * (y.means[:, 0] - self.y_means) ** 2
         # Gaps are reported over the variance of y, or over y'y where y hardly varies.
-        self.units = np.where(y.squares[:, 0] > 1e-4 * self.energies, y.squares[:, 0], self.energies)
-        self.units[self.units == 0] = 1.0
+        self.units = np.maximum(self.energies, 1e-300)
+        if not options.fit_intercept:
+            self.units = np.where(y.squares[:, 0] > 1e-4 * self.energies, y.squares[:, 0], self.units)
         self.scales = batch.statistics.scales[:, :-1] if options.standardize else 1.0
-        self.strengths = y.weight[:, None] * options.factors * self.scales  # l1 at an l1_ratio of 1
+        self.strengths = y.weight[:, None] * options.factors  # l1 at an l1_ratio of 1
+        if options.standardize:
+            self.strengths *= self.scales
         self.l1 = self.strengths if options.l1_ratio == 1 else self.strengths * options.l1_ratio
 
     @cached_property

@@ -30,7 +30,7 @@ def solve_lasso(problem: Problem, alphas: Floats, relax: Floats | None = None) -
             "relax can't be combined with positive=True: the refit may have negative coefficients"
         )
     quadratic = options.l1_ratio == 0 or not options.factors.any()
-    if options.positive or not (quadratic or (alphas == 0).all(axis=0).any()):
+    if options.positive or (not quadratic and alphas.any(axis=0).all()):
         return _solve_sparse(problem, alphas, relax)
     smooth = (alphas == 0).all(axis=0) | quadratic
     parts = [_solve_smooth(problem, alphas[:, smooth], None if relax is None else relax[:, smooth])]
@@ -69,7 +69,7 @@ def _solve_sparse(problem: Problem, alphas: Floats, relax: Floats | None) -> Fit
         return array if places is None else array[np.arange(len(array))[:, None], places]
 
     coefs, details = asked(solved.coefs), _details(problem, alphas, asked(solved.gaps), asked(solved.rounds))
-    df = np.count_nonzero(coefs, axis=2).astype(np.float64)
+    df = (coefs != 0).sum(axis=2, dtype=np.float64)
     if relax is None and solved.rss is not None and not (solved.rss < 1e-5 * problem.energies[:, None]).any():
         details["rss"] = asked(solved.rss)
     if relax is not None:
