@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from fastreg.design.data import check_data, check_new_rows
+from fastreg.design.data import check_data, check_new_rows, read_matrix
 from fastreg.design.features import Features
 
 NAMES = ["a", "b", "c"]
@@ -202,7 +202,7 @@ def test_arguments_refer_to_columns_by_name_or_position():
 
 def test_new_csr_rows_stay_csr_for_a_product_and_a_nan_is_still_placed():
     rows = sparse.csr_array(X)
-    assert check_new_rows(rows, Features(3), "the model", for_product=True) is rows
+    assert read_matrix(rows, Features(3), for_product=True)[0] is rows
     rows[3, 2] = np.nan
     with pytest.raises(ValueError, match="NaN in row 3, column 2"):
-        check_new_rows(rows, Features(3), "the model", for_product=True)
+        check_new_rows(rows, Features(3), "the model")
