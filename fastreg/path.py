@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastreg.criteria import Criterion, residual_variance
 from fastreg.design.batch import Batch
-from fastreg.design.data import check_new_rows, read_matrix, require_finite
+from fastreg.design.data import check_new_rows, read_matrix
 from fastreg.design.factor import full_model
 from fastreg.design.features import Features
 from fastreg.design.limits import Floats, Indices, check_count, check_number
@@ -157,9 +157,11 @@ class Path(Result):
         elif method != "logistic":
             rss = fits.errors(batch, trained=batch)[0] * (batch.response.weight[0] * batch.targets)
 
+        marks = None if data is None else data.marks()
+
         def unchanged() -> Batch:
-            if data is not None and not np.isclose(require_finite("X", data.raw), data.checksum, 1e-12, 0):
-                raise ValueError("X has changed since this path was fitted, so it can't be solved again")
+            if data is not None and not data.still_has(marks):
+                raise ValueError("X or y has changed since this path was fitted, so it can't be solved again")
             return batch
 
         def refit(alpha: float) -> Path:

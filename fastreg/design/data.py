@@ -43,6 +43,16 @@ class Data:
         reserve(self.raw.size, "a float64 copy of X")
         return self.raw.astype(np.float64)
 
+    def marks(self) -> tuple[NDArray[Any], Floats]:
+        """Copy y and a scattering of X's entries, which show a reordering that ``checksum`` can't."""
+        stored = self.raw.data if self.sparse else self.raw
+        return stored[tuple(slice(None, None, size // 32 + 1) for size in stored.shape)].copy(), self.y.copy()
+
+    def still_has(self, marks: Any) -> bool:
+        """Tell whether the caller's arrays seem as they were when ``marks`` was taken."""
+        same = all(map(np.array_equal, marks, self.marks()))
+        return same and bool(np.isclose(require_finite("X", self.raw), self.checksum, 1e-12, 0))
+
 
 def check_data(
     X: Any,

@@ -119,8 +119,13 @@ def test_a_path_solves_new_penalties_until_it_is_stored_or_its_data_changes():
     assert_allclose(stored.at(alpha=path.alphas[0]).predict(X), y.mean())
     with pytest.raises(ValueError, match="stored path"):
         stored.at(alpha=0.0123)
-    X[0, 0] += 1
-    with pytest.raises(ValueError, match="X has changed"):
+    for changed in X, y:
+        changed[:] = changed[::-1].copy()
+        with pytest.raises(ValueError, match="has changed"):
+            path.at(alpha=0.0123)
+        changed[:] = changed[::-1].copy()
+    X[1, 0] += 1
+    with pytest.raises(ValueError, match="has changed"):
         path.at(alpha=0.0123)
 
 

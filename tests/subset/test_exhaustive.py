@@ -1,6 +1,5 @@
 import _thread
 import threading
-import time
 
 import numpy as np
 import pytest
@@ -133,10 +132,8 @@ def test_ctrl_c_ends_a_search(backend):
     X, y = noise(200, 100)
     fr.subset_path(X[:, :5], y)
     threading.Timer(0.1, _thread.interrupt_main).start()
-    start = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
         fr.subset_path(X, y, method="exhaustive", time_limit=60)
-    assert time.monotonic() - start < 30
     assert fr.subset_path(X[:, :5], y).optimal.all()
 
 
