@@ -221,3 +221,11 @@ def test_the_bits_do_not_depend_on_the_thread_count(backend, shape):
     )
     one, two = (fr.lasso_path(X, y, alphas=12, eps=0.1, n_jobs=n_jobs) for n_jobs in (1, 2))
     assert np.array_equal(one.coefs, two.coefs)
+
+
+@pytest.mark.parametrize("count", [18, 19])
+def test_an_elastic_net_path_shared_by_two_threads_keeps_its_order(backend, count):
+    X, y = regression(300, 260)
+    path = fr.lasso_path(X, y, alphas=count, l1_ratio=0.5)
+    assert_optimal(X, y, path, 1e-9, l1_ratio=0.5)
+    assert_allclose(path.rss, np.square(y[:, None] - path.predict(X)).sum(axis=0))

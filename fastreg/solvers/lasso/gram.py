@@ -1,5 +1,7 @@
 """The lasso on moments, where the whole Gram matrix is at hand."""
 
+from typing import Any
+
 import numpy as np
 
 from fastreg.design.limits import Floats, Indices, reserve
@@ -17,7 +19,7 @@ from fastreg.kernels.lasso import (
     follow_paths,
 )
 from fastreg.progress import Progress
-from fastreg.solvers.lasso.problem import Problem, Solved
+from fastreg.solvers.lasso.problem import UNLIMITED, Problem, Solved
 
 _WORK = 2**27  # of tasks * models * p^2, between returns to Python
 
@@ -52,6 +54,26 @@ def solve_on_moments(problem: Problem, alphas: Floats, refit: bool) -> Solved:
     vectors[:, NORMS] = np.sqrt(np.maximum(products.diagonal(0, 1, 2)[:, :-1], 0))
     quadratics = Quadratics(products, vectors, problem.energies, np.array([p] * tasks))
     active = 0 if rules.descent else p if rules.ridged else min(p, int(problem.batch.counts.max()) + 8)
+    if not (rules.ridged and tasks == 1 and models > 16 and active >= 256 and rules.max_size == UNLIMITED):
+        out = _follow(quadratics, alphas, active, rules, refit)
+        return Solved(
+            out.coefs, None, problem.means, out.gaps, out.rounds, out.rss, out.refits if refit else None
+        )
+    # The elastic net factors anew at each penalty anyway, so one path is dealt to two threads.
+    lanes = np.append(alphas, alphas[0, -1:])[: models + models % 2].reshape(-1, 2).T.copy()
+    out = _follow(
+        Quadratics._make(np.repeat(each, 2, axis=0) for each in quadratics), lanes, active, rules, False
+    )
+
+    def joined(each: Any) -> Any:
+        return each.swapaxes(0, 1).reshape(1, -1, *each.shape[2:])[:, :models]
+
+    return Solved(joined(out.coefs), None, problem.means, *map(joined, (out.gaps, out.rounds, out.rss)))
+
+
+def _follow(quadratics: Quadratics, alphas: Floats, active: int, rules: Rules, refit: bool) -> Solutions:
+    """Run the kernel down the penalties, returning to Python often enough for Ctrl-C."""
+    (tasks, models), p = alphas.shape, quadratics.vectors.shape[2]
     states, out = empty_sets(tasks, p, active), empty_solutions(alphas, p, refit)
     step = 1 if rules.descent else max(_WORK // (tasks * p * p * (1 + rules.ridged * p // 128)), 1)
     spans = np.zeros((tasks, 3), np.int64)
@@ -65,9 +87,7 @@ def solve_on_moments(problem: Problem, alphas: Floats, refit: bool) -> Solved:
             else:
                 follow_paths.on_threads(tasks, quadratics, states, rules, out, spans)
             progress.advance(step)
-    return Solved(
-        out.coefs, None, problem.means, out.gaps, out.rounds, out.rss, out.refits if refit else None
-    )
+    return out
 
 
 def _descend(
