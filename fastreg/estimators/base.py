@@ -73,15 +73,13 @@ class LinearModel(PathMethod, BaseEstimator):
         flat = self._response == "number" or (
             batch.targets == 1 and (batch.data is None or batch.data.flat_y)
         )
-        if self._response == "classes":
-            self.classes_, flat = batch.require_rows("a classifier").classes, False
         self.coef_, self.intercept_ = (coef[0], float(intercept[0])) if flat else (coef, intercept)
         self._remember(features)
 
     def _remember(self, features: Features) -> None:
         """Record the columns of X."""
         self._columns = dict(vars(features))
-        self.n_features_in_ = len(features.names) if features.names else features.count
+        self.n_features_in_ = features.columns
         self.__dict__.pop("feature_names_in_", None)
         if features.names:
             self.feature_names_in_ = np.array(features.names, object)

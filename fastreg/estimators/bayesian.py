@@ -72,13 +72,7 @@ class BayesianLinearRegression(Regressor):
         include: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.prior_variance = prior_variance
-        self.noise_variance = noise_variance
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.penalty_factor = penalty_factor
-        self.include = include
-        self.n_jobs = n_jobs
+        self._keep(locals())
 
     @property
     def covariance_(self) -> Floats:

@@ -117,11 +117,7 @@ class LinearRegression(Intervals):
         n_jobs: int | None = None,
         positive: bool = False,
     ) -> None:
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.positive = positive
+        self._keep(locals())
 
     @property
     def singular_(self) -> Floats:

@@ -74,10 +74,7 @@ class PolynomialRegression(Intervals):
     def __init__(
         self, degree: int = 3, alpha: float = 0.0, *, penalty: str = "orthogonal", n_jobs: int | None = None
     ) -> None:
-        self.degree = degree
-        self.alpha = alpha
-        self.penalty = penalty
-        self.n_jobs = n_jobs
+        self._keep(locals())
 
     def predict(self, X: Any) -> Floats:
         """Evaluate the polynomial at each row of X."""

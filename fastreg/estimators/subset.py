@@ -101,18 +101,7 @@ class BestSubset(_Subset):
         standardize: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.size = size
-        self.alpha = alpha
-        self.max_size = max_size
-        self.method = method
-        self.include = include
-        self.exclude = exclude
-        self.column_groups = column_groups
-        self.time_limit = time_limit
-        self.noise_variance = noise_variance
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.n_jobs = n_jobs
+        self._keep(locals())
 
     def _coding(self) -> Coding:
         return Coding(include=self.include)
@@ -216,20 +205,7 @@ class BestSubsetCV(SelfTuning, _Subset):
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.max_size = max_size
-        self.method = method
-        self.cv = cv
-        self.rule = rule
-        self.scoring = scoring
-        self.include = include
-        self.exclude = exclude
-        self.column_groups = column_groups
-        self.time_limit = time_limit
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+        self._keep(locals())
 
     def _template(self) -> BestSubset:
         return BestSubset(**{name: getattr(self, name) for name in _Subset.__annotations__})

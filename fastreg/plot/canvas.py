@@ -1,11 +1,12 @@
 """What every plot shares."""
 
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastreg.design.limits import Floats
+from fastreg.design.limits import Floats, Indices
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,3 +48,17 @@ def grid_axis(ax: "Axes", name: str, values: list[Any]) -> Floats:
         else:
             ax.set_xscale("symlog", linthresh=positive.min())
     return x
+
+
+def grid_curves(
+    ax: "Axes", params: list[dict[str, Any]], describe: Callable[[dict[str, Any]], str]
+) -> tuple[Floats, dict[str, Indices]]:
+    """Put the parameter with the most values on the x axis, and give each grid point's position.
+
+    Each setting of the other parameters, named by ``describe``, is a curve: its points from left to right.
+    """
+    name = max(params[0], key=lambda name: len({repr(point[name]) for point in params}), default="")
+    x = grid_axis(ax, name, [point.get(name, "") for point in params])
+    labels = np.array([describe({k: v for k, v in point.items() if k != name}) for point in params])
+    curves = {label: np.flatnonzero(labels == label) for label in dict.fromkeys(labels)}
+    return x, {label: own[np.argsort(x[own])] for label, own in curves.items()}

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastreg.design.limits import Floats
-from fastreg.plot.canvas import axes, grid_axis, literal
+from fastreg.plot.canvas import axes, grid_curves, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,13 +38,9 @@ def draw_trade_off(params: list[dict[str, Any]], terms: Mapping[str, Floats], ax
     Each setting of the other parameters gets its own set of curves, named at its end.
     """
     ax = axes(ax)
-    name = max(params[0], key=lambda name: len({repr(point[name]) for point in params}), default="")
-    x = grid_axis(ax, name, [point.get(name, "") for point in params])
-    others = np.array([describe({k: v for k, v in point.items() if k != name}) for point in params])
+    x, curves = grid_curves(ax, params, describe)
     error, dominated = terms["test_error"], terms["dominated"].astype(bool)
-    for index, other in enumerate(dict.fromkeys(others)):
-        own = np.flatnonzero(others == other)
-        own = own[np.argsort(x[own])]
+    for index, (other, own) in enumerate(curves.items()):
         for term in (term for term in _CURVES if term in terms):
             (label, colour, style), mean = _CURVES[term], terms[term][own]
             marker = "o" if len(own) <= 15 and style == "-" else "_" if len(own) == 1 else ""

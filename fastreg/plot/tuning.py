@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastreg.design.limits import Floats
-from fastreg.plot.canvas import axes, grid_axis, literal
+from fastreg.plot.canvas import axes, grid_curves, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,21 +17,16 @@ def draw_validation(
 ) -> "Axes":
     """Draw errors against the parameter with the most values, and a curve for each setting of the others."""
     ax = axes(ax)
-    name = max(params[0], key=lambda name: len({repr(point[name]) for point in params}), default="")
-    x = grid_axis(ax, name, [point.get(name, "") for point in params])
-    labels = np.array(
-        [", ".join(_setting(*item) for item in point.items() if item[0] != name) for point in params]
-    )
-    for index, label in enumerate(dict.fromkeys(labels)):
-        own = np.flatnonzero(labels == label)
-        own, colour = own[np.argsort(x[own])], f"C{index}"
+    x, curves = grid_curves(ax, params, _describe)
+    for index, (label, own) in enumerate(curves.items()):
+        colour = f"C{index}"
         legend = literal(label or "validation error ± 1 standard error")
         ax.errorbar(x[own], mean[own], spread[own], fmt="none", color=colour, alpha=0.35, linewidth=1)
         ax.plot(x[own], mean[own], "o-", color=colour, markersize=3, linewidth=1, label=legend)
         ax.plot(
             x[own], train[own], "--", color=colour, linewidth=1, label=None if index else "training error"
         )
-    chosen = ", ".join(_setting(*item) for item in params[best].items())
+    chosen = _describe(params[best])
     ax.axvline(x[best], color="0.4", linestyle=":", linewidth=1)
     ax.plot(x[best], mean[best], "k*", markersize=13, label=literal(f"chosen: {chosen}"))
     finite = mean[np.isfinite(mean)]
@@ -40,6 +35,10 @@ def draw_validation(
     ax.set_ylabel("error")
     ax.legend(frameon=False)
     return ax
+
+
+def _describe(point: dict[str, Any]) -> str:
+    return ", ".join(_setting(*item) for item in point.items())
 
 
 def _setting(name: str, value: Any) -> str:

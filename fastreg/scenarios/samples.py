@@ -9,13 +9,13 @@ import numpy as np
 
 from fastreg.caching import cached_property
 from fastreg.design.bases import PolynomialBasis, count_terms
-from fastreg.design.batch import Batch, MomentBatch, RowBatch
+from fastreg.design.batch import Batch, MomentBatch, RowBatch, Union
 from fastreg.design.data import Data
 from fastreg.design.features import Features
 from fastreg.design.folds import deal, partition
 from fastreg.design.limits import Floats, Indices
 from fastreg.design.resampled import Resampled
-from fastreg.design.rows import RowSets, pool
+from fastreg.design.rows import RowSets
 from fastreg.kernels.moments import Stack
 
 Chunks = Callable[[], Iterator[tuple[range, Data]]]  # each call goes through the same rows
@@ -133,8 +133,8 @@ class MomentSample(Sample):
 
 def merged(parts: Batch, members: Floats) -> Batch:
     """Pool each run of parts in every way that a row of 0s and 1s lists."""
-    counts = parts.counts.reshape(-1, members.shape[1]) @ members.T.astype(np.int64)
-    return MomentBatch(pool(parts.moments, members), counts.ravel(), parts.features)
+    union = Union(parts, members)
+    return MomentBatch(union.moments, union.counts, parts.features)
 
 
 def take_rows(X: Any, rows: Indices) -> Any:

@@ -16,6 +16,7 @@ from fastreg.design.moments import check_input
 from fastreg.fits import Fits, Loss, squared_error
 
 Values = Mapping[str, NDArray[Any]]  # path parameter -> (tasks, models)
+SQUARED_SCORINGS = (None, "mse", "neg_mean_squared_error")
 
 
 class PathMethod(ABC):
@@ -24,7 +25,7 @@ class PathMethod(ABC):
     _response: ClassVar[Response] = "number"
     _path_parameters: ClassVar[tuple[str, ...]] = ()  # numeric parameters that may vary within one `_solve`
     _losses: ClassVar[Mapping[str | None, Loss]] = dict.fromkeys(
-        [None, "mse", "neg_mean_squared_error"], squared_error
+        SQUARED_SCORINGS, squared_error
     )  # the values of `scoring` that need no scikit-learn scorer
     n_jobs: int | None
 

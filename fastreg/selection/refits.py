@@ -20,6 +20,7 @@ from fastreg.design.limits import Floats, Indices
 from fastreg.design.moments import Moments
 from fastreg.design.partitions import is_lazy
 from fastreg.progress import Progress
+from fastreg.selection.protocol import SQUARED_SCORINGS
 from fastreg.selection.rules import FoldErrors
 from fastreg.selection.scoring import negated_score, scorer
 
@@ -70,7 +71,7 @@ class Table:
         """Give the loss on each row, or ``None`` where ``scoring`` names a scikit-learn scorer."""
         data = self.batch.data
         if data.classes is None:
-            if scoring not in (None, "mse", "neg_mean_squared_error"):
+            if scoring not in SQUARED_SCORINGS:
                 return None
             predicted = np.asarray(fitted.predict(_safe_indexing(self.X, indices)), float)
             return np.square(predicted.reshape(len(indices), -1) - data.y[indices]).mean(axis=1)

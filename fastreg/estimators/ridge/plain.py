@@ -107,19 +107,7 @@ class Ridge(RidgeModel):
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.alpha = alpha
-        self.bound = bound
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.penalty_factor = penalty_factor
-        self.include = include
-        self.positive = positive
-        self.tol = tol
-        self.max_iter = max_iter
-        self.solver = solver
-        self.copy_X = copy_X
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+        self._keep(locals())
 
     def _options(self, batch: Batch, **rest: Any) -> RidgeOptions:
         check_choice("solver", self.solver, _SOLVERS)

@@ -16,14 +16,13 @@ from fastreg.estimators.base import SelfTuning
 from fastreg.estimators.ridge.plain import GRID_SIZE, Ridge, RidgeModel, solve_per_target
 from fastreg.fits import Fits
 from fastreg.selection.grid import Candidates
+from fastreg.selection.protocol import SQUARED_SCORINGS
 from fastreg.selection.rules import RULES, FoldErrors
 from fastreg.selection.scoring import Scoring, negated_score, scorer
 from fastreg.selection.search import Search, validate
 from fastreg.solvers.ridge.equations import padded_rows
 from fastreg.solvers.ridge.leave_out import leave_one_out_residuals, mean_squares
 from fastreg.solvers.ridge.spectrum import full_spectrum
-
-_SQUARED = (None, "mse", "neg_mean_squared_error")
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,20 +107,7 @@ class RidgeCV(RidgeModel, SelfTuning):
         alpha_per_target: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.penalty_factor = penalty_factor
-        self.include = include
-        self.scoring = scoring
-        self.cv = cv
-        self.rule = rule
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.gcv_mode = gcv_mode
-        self.store_cv_results = store_cv_results
-        self.alpha_per_target = alpha_per_target
-        self.n_jobs = n_jobs
+        self._keep(locals())
 
     def _template(self) -> Ridge:
         shared = "fit_intercept", "standardize", "penalty_factor", "include"
@@ -134,7 +120,7 @@ class RidgeCV(RidgeModel, SelfTuning):
 
     def _works_from_moments(self) -> bool:
         by_folds = isinstance(self.cv, Integral) or (self.cv is None and self.standardize)
-        return (by_folds and self.scoring in _SQUARED) or self._named("gcv")
+        return (by_folds and self.scoring in SQUARED_SCORINGS) or self._named("gcv")
 
     def _named(self, name: str) -> bool:
         return isinstance(self.cv, str) and self.cv == name
@@ -212,7 +198,7 @@ class RidgeCV(RidgeModel, SelfTuning):
         return _Found(candidates, fits, parts[0], choices[:, 0], parts, choices, by_row, scale)
 
     def _gcv(self, batch: Batch, alphas: Floats) -> FoldErrors:
-        if self.scoring not in _SQUARED or self.rule != "min":
+        if self.scoring not in SQUARED_SCORINGS or self.rule != "min":
             raise ValueError(
                 "cv='gcv' estimates squared error without a standard error: leave out scoring and rule"
             )
@@ -230,7 +216,7 @@ class RidgeCV(RidgeModel, SelfTuning):
         )
         rows, weights = padded_rows(batch)
         spans = [slice(t, t + 1) for t in range(batch.targets)] if self.alpha_per_target else [slice(None)]
-        if self.scoring in _SQUARED:
+        if self.scoring in SQUARED_SCORINGS:
             by_row = residuals[0].T ** 2 * weights[0, :, None, None] if self.store_cv_results else None
             return [FoldErrors(mean_squares(residuals[:, :, span]), weights) for span in spans], by_row
         score, y, parts = scorer(self.scoring), data.y[rows], []

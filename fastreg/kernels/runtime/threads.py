@@ -76,25 +76,6 @@ class driver_threads(use_threads):
             super().__exit__()
 
 
-class threaded_blas:
-    """Lend this call's threads to BLAS for one large NumPy or SciPy factorisation. No kernel runs inside.
-
-    The last bits of the result then depend on the thread count.
-    """
-
-    def __enter__(self) -> None:
-        self._set(thread_count())
-
-    def __exit__(self, *error: object) -> None:
-        self._set(1)
-
-    @staticmethod
-    def _set(count: int) -> None:
-        with _process.lock:
-            if _process.calls and (count == 1 or _process.calls == 1):
-                _set_blas([min(count, limit) for limit in _process.blas_threads])
-
-
 def thread_count() -> int:
     """Count the threads that a driver gets now. Calls from several Python threads share the cores."""
     if _process.forked:
