@@ -90,7 +90,7 @@ class Fits:
             and self.basis is None
             and (data.sparse or len(self.columns) < rows.p // 4)
         ):
-            fits, X = replace(self, columns=None), X[:, self.columns] if data.sparse else None
+            fits, X = replace(self, columns=None), data.X[:, self.columns] if data.sparse else None
         width = 0 if data.sparse else rows.p if X is not None else self.coefs.shape[-1]
         step = _BLOCK_SIZE // max(width, self.intercepts[0].size) + 1
         blocks = []

@@ -196,7 +196,11 @@ class Batch(ABC):
             if data is None:
                 return MomentBatch(moments, self.counts, features)
         assert data is not None
-        raw = data.raw if np.array_equal(columns, np.arange(self.p)) else data.raw[:, columns]
+        raw = (
+            data.raw
+            if np.array_equal(columns, np.arange(self.p))
+            else (data.X if data.sparse else data.raw)[:, columns]
+        )
         batch = self.with_data(replace(data, raw=raw, y=data.y.take(targets, 1), features=features))
         if moments is not None:
             batch.moments = moments

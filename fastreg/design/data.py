@@ -21,7 +21,7 @@ _LARGEST = 1e150  # the squares of larger values overflow
 class Data:
     """Checked rows. The arrays may be the caller's own, so nothing writes to them."""
 
-    raw: Any  # (n, p): a real array of any dtype and layout, or a canonical float64 CSC array
+    raw: Any  # (n, p): a real array of any dtype and layout, or a canonical float64 CSR or CSC array
     y: Floats  # (n, targets), C-ordered; for classes, the index into `classes`
     weights: Floats | None
     features: Features
@@ -38,7 +38,9 @@ class Data:
     @cached_property
     def X(self) -> Any:
         """X as float64: CSC, or an array that is contiguous in C or F order. It may take a whole copy."""
-        if self.sparse or (self.raw.dtype == np.float64 and self.raw.flags.forc and self.raw.flags.aligned):
+        if self.sparse:
+            return self.raw.tocsc()
+        if self.raw.dtype == np.float64 and self.raw.flags.forc and self.raw.flags.aligned:
             return self.raw
         reserve(self.raw.size, "a float64 copy of X")
         return self.raw.astype(np.float64)
@@ -127,7 +129,7 @@ def read_matrix(
     owner: str = "the model",
     for_product: bool = False,
 ) -> tuple[Any, Features]:
-    """Give X as a real 2-d array or a canonical CSC array, and its columns.
+    """Give X as a real 2-d array or a canonical CSR or CSC array, and its columns.
 
     ``coding`` is a ``Coding`` for training data, and the fitted ``Features`` for new rows. A level that
     only rows of weight 0 have is no level. ``for_product`` leaves a CSR or CSC array as it is.
@@ -149,12 +151,12 @@ def read_matrix(
     if not isinstance(X, np.ndarray):
         _require_real("X", X.dtype)
         X = X.astype(np.float64, copy=False)
-        X = X if for_product and X.format in ("csr", "csc") else _canonical_csc(X)
+        X = X if for_product and X.format in ("csr", "csc") else _canonical(X)
     return X, features or Features(X.shape[1])
 
 
-def _canonical_csc(X: Any) -> Any:
-    X = sparse.csc_array(X)
+def _canonical(X: Any) -> Any:
+    X = sparse.csr_array(X) if X.format == "csr" else sparse.csc_array(X)
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()

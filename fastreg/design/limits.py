@@ -1,4 +1,4 @@
-"""Checks of scalar arguments, and of the memory that a job would need."""
+"""Checks of scalar arguments, and the memory that a job would need."""
 
 import math
 from collections.abc import Collection
@@ -73,6 +73,12 @@ def reserve(floats: float, what: str) -> None:
         raise MemoryError(
             f"{what} would need {8 * floats / 1e9:,.1f} GB, and this machine has {_memory() / 1e9:.1f} GB"
         )
+
+
+def aligned(*shape: int) -> Floats:
+    """Allocate an array that starts on a cache line: a vector load that spans two costs double."""
+    spare = np.empty(math.prod(shape) + 7)
+    return np.ndarray(shape, np.float64, spare, -spare.ctypes.data % 64)
 
 
 @cache

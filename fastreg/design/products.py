@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.design.limits import Floats
+from fastreg.design.limits import Floats, Indices
+from fastreg.kernels.compressed import Columns, correlate
 from fastreg.kernels.linalg import Tiling, multiply
 
 _TILE_WORK = 2**22  # multiplications that repay a task
 _COPY_SIZE = 2**20  # entries of an array converted at a time
+_LANE_ENTRIES = 2**15  # stored entries that repay a task
 
 
 def matmul(left: Any, right: Floats) -> Floats:
@@ -17,7 +19,11 @@ def matmul(left: Any, right: Floats) -> Floats:
     ``left`` may also be sparse, or a matrix of another dtype or layout, which is converted block by block.
     """
     if not isinstance(left, np.ndarray):
-        return np.asarray(left @ right)
+        if left.format != "csr" or right.shape[1:] != (1,) or left.nnz < 8 * _LANE_ENTRIES:
+            return np.asarray(left @ right)
+        rows, scores = as_columns(left.T), np.empty(left.shape[0])
+        correlate(rows, cut_columns(rows), np.ascontiguousarray(right[:, 0], np.float64), scores)
+        return scores[:, None]
     (height, depth), width = left.shape[-2:], right.shape[-1]
     stacks = max(len(left) if left.ndim == 3 else 1, len(right) if right.ndim == 3 else 1)
     work = height * depth * max(width, 8) if width else 0  # a thin product is bound by memory
@@ -34,6 +40,24 @@ def matmul(left: Any, right: Floats) -> Floats:
     out = np.empty((stacks, height, width))
     multiply(a, b, out, Tiling(a_transposed, b_transposed, *((tiles, 1) if height >= width else (1, tiles))))
     return out if 3 in (left.ndim, right.ndim) else out[0]
+
+
+def as_columns(X: Any) -> Columns:
+    """Wrap a float64 CSC array for kernels."""
+    rows = np.ascontiguousarray(X.indices[: X.nnz], np.int32).view(np.uint32)
+    return Columns(np.ascontiguousarray(X.data[: X.nnz]), rows, X.indptr.astype(np.int64), X.shape[0])
+
+
+def by_length(X: Any) -> tuple[Columns, Indices]:
+    """Sort the columns of a CSC array, and give their order. Loops of equal length are predictable."""
+    order = np.argsort(np.diff(X.indptr).clip(max=255).astype(np.uint8), kind="stable")
+    return as_columns(X[:, order]), order
+
+
+def cut_columns(X: Columns, least: int = 0) -> Indices:
+    """Cut sparse columns into lanes of equally many entries, ``least`` or more, whatever the thread count."""
+    lanes = 1 << min(max(len(X.rows) // max(_LANE_ENTRIES, least), 1), 16).bit_length() - 1
+    return np.append(X.starts.searchsorted(np.arange(lanes) * len(X.rows) // lanes), len(X.starts) - 1)
 
 
 def _stack(array: Floats) -> tuple[Floats, bool]:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fastreg.design.data import Data
-from fastreg.design.limits import Floats, Indices, reserve
+from fastreg.design.limits import Floats, Indices, aligned, reserve
 from fastreg.kernels.moments import (
     BLOCK_ROWS,
     BLOCK_WIDTH,
@@ -139,7 +139,7 @@ class RunningMoments:
         if lanes not in self.stacks:
             self.stacks[lanes] = empty_stack(self.sets * lanes, self.q)
         source, tasks = _source(X, y), self.sets * lanes
-        blocks = _aligned((_workers(tasks, len(sets.rows) * row_work), self.q + 1, BLOCK_WIDTH))
+        blocks = aligned(_workers(tasks, len(sets.rows) * row_work), self.q + 1, BLOCK_WIDTH)
         longest = len(sets.rows) if self.sets == 1 else int((sets.starts[1:] - sets.starts[:-1]).max())
         count = -(-longest // (lanes * BLOCK_ROWS))
         step = _CALL_WORK // (tasks * BLOCK_ROWS * row_work) + 1
@@ -198,14 +198,6 @@ def _in_place(X: Any) -> bool:
     return X.dtype in (_NO_DOUBLES.dtype, _NO_SINGLES.dtype) and X.flags.aligned and min(X.strides) > 0
 
 
-def _aligned(shape: tuple[int, int, int]) -> Floats:
-    """Allocate an array that starts on a cache line: a vector load that spans two costs double."""
-    size = shape[0] * shape[1] * shape[2]
-    spare = np.empty(size + 7)
-    start = -spare.ctypes.data % 64 // 8
-    return spare[start : start + size].reshape(shape)
-
-
 def shift_full_columns(X: Any, weights: Floats) -> tuple[Any, Floats]:
     """Subtract an origin row from the columns of a CSC array that are stored for most of the weight.
 
@@ -214,9 +206,12 @@ def shift_full_columns(X: Any, weights: Floats) -> tuple[Any, Floats]:
     stored = sparse.csc_array((np.ones(X.nnz), X.indices, X.indptr), X.shape).T @ weights
     full = stored > weights.sum() / 2
     origin = np.where(full, X[[weights.argmax()]].toarray()[0] if full.any() else 0.0, 0.0)
-    if origin.any():
-        X = sparse.csc_array(X - sparse.csc_array(np.ones((X.shape[0], 1))) @ sparse.csc_array(origin[None]))
-    return X, origin
+    return subtract_row(X, origin) if origin.any() else X, origin
+
+
+def subtract_row(X: Any, row: Floats) -> Any:
+    """Subtract a row from every row of a sparse array, which fills the columns where it isn't 0."""
+    return sparse.csc_array(X - sparse.csc_array(np.ones((X.shape[0], 1))) @ sparse.csc_array(row[None]))
 
 
 def _sparse_moments(X: Any, y: Floats, sets: RowSets) -> Stack:
@@ -226,7 +221,7 @@ def _sparse_moments(X: Any, y: Floats, sets: RowSets) -> Stack:
     for task in np.flatnonzero(np.diff(sets.starts)).tolist():
         (rows, weights), origin, offset, cross = sets[task], *(field[task] for field in stack[1:])
         total = stack.weight[task] = weights.sum()
-        shifted, origin[:p] = shift_full_columns(X if by_row is None else by_row[rows].tocsc(), weights)
+        shifted, origin[:p] = shift_full_columns((X if by_row is None else by_row[rows]).tocsc(), weights)
         origin[p:] = y[rows[weights.argmax()]]
         centred, roots = y[rows] - origin[p:], np.sqrt(weights)
         offset[:p], offset[p:] = shifted.T @ weights / total, weights @ centred / total

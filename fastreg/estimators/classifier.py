@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, log_expit, log_softmax, softmax
+from scipy.special import log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
@@ -87,7 +87,13 @@ class Classifier(ClassifierMixin, LinearModel):
         if self._is_lazy(X):
             return map_rows(X, self.predict_proba, self.classes_.shape)
         scores = self._scores(X)
-        return expit(scores * _SIDES) if scores.shape[1] == 1 else softmax(self._log_odds(scores), axis=1)
+        if scores.shape[1] > 1:
+            return softmax(self._log_odds(scores), axis=1)
+        with np.errstate(
+            over="ignore", divide="ignore"
+        ):  # one exponential serves both classes, in both tails
+            odds = np.exp(scores)
+            return np.hstack([1 / (1 + odds), 1 / (1 + 1 / odds)])
 
     @available_if(lambda self: self._has_probabilities())
     def predict_log_proba(self, X: Any) -> Floats:

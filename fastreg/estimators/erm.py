@@ -6,13 +6,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import log_expit
 from sklearn.utils.metaestimators import available_if
 
 from fastreg.design.batch import Batch, RowBatch
-from fastreg.design.data import check_new_rows, check_response, read_matrix, require_finite
-from fastreg.design.features import Coding, Features
+from fastreg.design.data import check_new_rows, check_response
+from fastreg.design.features import Coding
 from fastreg.design.limits import Floats, check_choice, check_numbers
 from fastreg.estimators.base import LinearModel, Regressor
 from fastreg.estimators.classifier import Classifier, error_rate, log_loss
@@ -124,17 +123,6 @@ class _Erm(LinearModel):
         self.history_ = np.append([start] if memory is None else self.history_, end)
         self.n_iter_, self.converged_, self._memory = len(self.history_) - 1, False, found.memory
         return self
-
-    def _read(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Batch:
-        if self.solver == "newton" or not (
-            sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and min(X.shape)
-        ):
-            return super()._read(X, y, sample_weight, groups)
-        # Rows are what these solvers read, so CSR is checked as its transpose and never converted.
-        columns, features = read_matrix(X.T, self._coding())[0], Features(X.shape[1])
-        if not np.vdot(columns.data, columns.data) < 1e300:
-            require_finite("X", sparse.csc_array(columns.T), features)
-        return RowBatch(check_response(columns.T, features, y, sample_weight, self._response, groups))
 
     def _coding(self) -> Coding:
         unpenalised = self._loss() == "perceptron" if self.alpha is None else np.array_equal(self.alpha, 0)

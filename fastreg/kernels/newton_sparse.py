@@ -4,29 +4,28 @@ A step is one round of ``residual_descent`` on the weighted lasso that models th
 The lanes are that module's. A task's TARGET holds one over each column's scale, and its response the labels.
 """
 
-from math import sqrt
+from math import inf, sqrt
 from typing import NamedTuple
 
-from fastreg.kernels.lasso import L1, L2, NORMS, TARGET
-from fastreg.kernels.linalg import axpy, copy, dot, fill
-from fastreg.kernels.losses import LOGISTIC, differentiate, residual
-from fastreg.kernels.newton import CONVERGED, RUNNING
-from fastreg.kernels.residual_descent import (
+import numpy as np
+
+from fastreg.kernels.compressed import Columns, column_axpy, column_dot
+from fastreg.kernels.conjugate import (
     COEF,
     GRADIENT,
     MEANS,
     STEP,
     WORK_ROWS,
-    Columns,
-    Lanes,
     Sample,
-    column_axpy,
-    column_dot,
     conjugate_step,
-    load_working_set,
-    sweep_columns,
     take_step,
+    worthwhile_drop,
 )
+from fastreg.kernels.lasso import L1, L2, NORMS, TARGET
+from fastreg.kernels.linalg import axpy, copy, dot, fill
+from fastreg.kernels.losses import LOGISTIC, differentiate, residual
+from fastreg.kernels.newton import CONVERGED, RUNNING
+from fastreg.kernels.residual_descent import Lanes, Room, extrapolate, load_working_set, sweep_columns
 from fastreg.kernels.runtime.language import (
     Mat,
     OutInts,
@@ -48,24 +47,11 @@ class Goals(NamedTuple):
 
     alphas: Mat  # (lanes, 2): the multiples of the two penalties
     screens: Vec  # a column joins the working set if its gradient exceeds this times l1
-    reaches: OutVec  # the share of its last move by which a lane first goes on. A negative one is spent.
-    before: OutMat  # (lanes, p + 1): where that move began
+    reaches: OutVec  # see `extrapolate`
     states: OutMat  # (lanes, ENTRIES)
     intercept: bool
     tol: float
     budget: int  # products with X in one call
-
-
-@kernel
-def extrapolate(coef: OutVec, state: OutVec, before: OutVec, reach: float) -> None:
-    """Carry each coefficient on along its line, as far as zero, and the intercept too."""
-    for j in range(len(coef)):
-        now = coef[j]
-        ahead = now + reach * (now - before[j])
-        before[j], coef[j] = now, ahead if ahead * now > 0.0 else 0.0
-    now = state[INTERCEPT]
-    state[INTERCEPT] = now + reach * (now - before[len(coef)])
-    before[len(coef)] = now
 
 
 @kernel
@@ -97,23 +83,27 @@ def penalty_at(work: Mat, m: int, length: float) -> float:
 
 
 @kernel
-def model_loss(X: Columns, weights: Vec, rows: OutMat, work: OutMat, m: int, intercept: bool) -> float:
+def model_loss(
+    X: Columns, weights: Vec, rows: OutMat, work: OutMat, m: int, intercept: bool, scaled: OutVec
+) -> float:
     """Pose the weighted lasso from the slopes in SPARE, and return its total weight."""
-    pulls, curvatures, slopes = rows[PULLS], rows[CURVATURES], rows[SPARE]
+    pulls, curvatures, slopes, roots = rows[PULLS], rows[CURVATURES], rows[SPARE], rows[AIM]
     for i in range(X.n):
         # The floor keeps a row that is badly wrong, where the loss is straight, from asking for a vast step.
         size = abs(slopes[i])
         pulls[i], curvatures[i] = -slopes[i], size * max(1.0 - size / max(weights[i], 1e-300), 1e-3)
+        roots[i] = sqrt(curvatures[i])
     total = total_of(curvatures)
     inverse = 1.0 / total if intercept else 0.0
     for j in range(m):
-        values, places = X.values[X.starts[j] : X.starts[j + 1]], X.rows[X.starts[j] :]
         pull, first, second = 0.0, 0.0, 0.0
-        for i in range(len(values)):
-            weighted = values[i] * curvatures[places[i]]
-            pull += values[i] * pulls[places[i]]
-            first += weighted
-            second += weighted * values[i]
+        for entry in range(np.uint64(X.starts[j]), np.uint64(X.starts[j + 1])):
+            value, row = X.values[entry], X.rows[entry]
+            root = roots[row]
+            scaled[entry] = value * root
+            pull += value * pulls[row]
+            first += value * root * root
+            second += value * root * (value * root)
         work[GRADIENT, j], work[MEANS, j] = pull, first * inverse
         work[NORMS, j] = sqrt(max(second - first * first * inverse, 1e-14 * second))
     return total
@@ -132,8 +122,8 @@ def solve_model(
         k += work[COEF, j] != 0.0
     for a in range(k):
         work[GRADIENT, active[a]] = column_dot(X, active[a], sample.z)
-    drop = max(drop, min(0.01 * changes, 0.03))
-    iterations = conjugate_step(X, sample, work, active[:k], 1.0, False, drop, goals.budget)
+    drop = max(drop, worthwhile_drop(changes))
+    iterations = conjugate_step(X, sample, work, active[:k], 1.0, False, drop, goals.budget, True)
     take_step(X, sample, work, active[:k], 1.0, False)
     return iterations
 
@@ -155,7 +145,7 @@ def solve_smooth_model(
     axpy(-total_of(sample.z), work[MEANS, :m], work[GRADIENT])
     for j in range(m):
         active[j] = j
-    iterations = conjugate_step(X, sample, work, active[:m], 1.0, False, drop, goals.budget)
+    iterations = conjugate_step(X, sample, work, active[:m], 1.0, False, drop, goals.budget, False)
     axpy(1.0, work[STEP, :m], work[COEF])
     return iterations
 
@@ -183,16 +173,16 @@ def search(y: Vec, weights: Vec, rows: OutMat, work: OutMat, m: int, state: OutV
 
 
 @kernel
-def descend_set(X: Columns, lanes: Lanes, goals: Goals, lane: int, m: int, budget: int) -> int:
+def descend_set(X: Columns, lanes: Lanes, room: Room, goals: Goals, lane: int, m: int, budget: int) -> int:
     """Take Newton steps on the m columns of the working set. Return the budget left."""
-    task, work, rows, state = lanes.tasks[lane], lanes.work[lane], lanes.residuals[lane], goals.states[lane]
+    task, work, rows, state = lanes.tasks[lane], room.work[lane], room.residuals[lane], goals.states[lane]
     y, weights, centres = lanes.responses[0], lanes.weights[task], lanes.vectors[task, MEANS]
-    coef, members, active = work[COEF, :m], lanes.lists[3 * lane], lanes.lists[3 * lane + 2]
+    coef, members, active = work[COEF, :m], room.lists[3 * lane], room.lists[3 * lane + 2]
     score(X, coef, state[INTERCEPT], rows[SCORES])
     copy(rows[SCORES], rows[SPARE])
     state[LOSS] = differentiate(LOGISTIC, y, weights, rows[SPARE])
     while True:
-        total = model_loss(X, weights, rows, work, m, goals.intercept)
+        total = model_loss(X, weights, rows, work, m, goals.intercept, room.values[lane, 1])
         pull = total_of(rows[PULLS]) if goals.intercept else 0.0
         copy(coef, work[START])
         gap, target = abs(pull), goals.tol * min(max(state[LOSS] + penalty_at(work, m, 0.0), 1e-8), 1.0)
@@ -204,7 +194,7 @@ def descend_set(X: Columns, lanes: Lanes, goals: Goals, lane: int, m: int, budge
             return budget
         # The model is no better than the last step was short, and is solved no further.
         drop = max((0.5 * target / gap) ** 2, min(0.01 * state[SWING], 0.03) if state[SWING] else 0.03, 1e-6)
-        sample = Sample(rows[CURVATURES], total, y, rows[PULLS], rows[SPARE])
+        sample = Sample(rows[CURVATURES], total, y, rows[PULLS], rows[SPARE], room.values[lane, 1])
         if goals.alphas[lane, 0] > 0.0:
             budget -= 4 + solve_model(X, sample, work, m, active, drop, goals)
         else:
@@ -216,54 +206,57 @@ def descend_set(X: Columns, lanes: Lanes, goals: Goals, lane: int, m: int, budge
 
 
 @kernel
-def scan_outside(X: Columns, lanes: Lanes, goals: Goals, lane: int, m: int) -> float:
+def scan_outside(X: Columns, lanes: Lanes, room: Room, goals: Goals, lane: int, m: int) -> float:
     """Find the gradient in the columns outside the working set, and their worst violation of optimality."""
     given, pulls, gradient = (
         lanes.vectors[lanes.tasks[lane]],
-        lanes.residuals[lane, PULLS],
-        lanes.gradients[lane],
+        room.residuals[lane, PULLS],
+        room.gradients[lane],
     )
-    members, total, worst, a = lanes.lists[3 * lane], total_of(pulls), 0.0, 0
+    members, total, worst = room.lists[3 * lane], total_of(pulls), 0.0
+    fill(gradient, 0.0)
+    for a in range(m):
+        gradient[members[a]] = inf  # marks the working set
     for j in range(len(gradient)):
-        if a < m and members[a] == j:
-            gradient[j] = lanes.work[lane, GRADIENT, a]
-            a += 1
-        elif given[TARGET, j] > 0.0:
+        if gradient[j] == 0.0 and given[TARGET, j] > 0.0:
             gradient[j] = column_dot(X, j, pulls) - given[MEANS, j] * total
             worst = max(worst, (abs(gradient[j]) - goals.alphas[lane, 0] * given[L1, j]) * given[TARGET, j])
+    for a in range(m):
+        gradient[members[a]] = room.work[lane, GRADIENT, a]
     return worst
 
 
 @kernel
-def fit_lane(X: Columns, lanes: Lanes, goals: Goals, lane: int) -> None:
+def fit_lane(X: Columns, lanes: Lanes, room: Room, goals: Goals, lane: int) -> None:
     """Do one lane of ``fit_lanes``."""
     work, coef, state, members = (
-        lanes.work[lane],
-        lanes.coefs[lane],
+        room.work[lane],
+        room.coefs[lane],
         goals.states[lane],
-        lanes.lists[3 * lane],
+        room.lists[3 * lane],
     )
-    own = Columns(lanes.values[lane], lanes.rows[lane], lanes.lists[3 * lane + 1], X.n)
+    own = Columns(room.values[lane, 0], room.rows[lane], room.lists[3 * lane + 1], X.n)
     screen, budget = goals.screens[lane], goals.budget
     if goals.reaches[lane] >= 0.0:
-        extrapolate(coef, state, goals.before[lane], goals.reaches[lane])
-        goals.reaches[lane] = -1.0
+        now, before = state[INTERCEPT], room.before[lane, len(coef)]
+        state[INTERCEPT], room.before[lane, len(coef)] = now + goals.reaches[lane] * (now - before), now
+    extrapolate(room, lane, goals.reaches)
     while budget > 0 and state[STATUS] == RUNNING:
-        m = load_working_set(X, lanes, lane, screen, False)
+        m = load_working_set(X, lanes, room, lane, screen, False)
         for a in range(m):
             work[L1, a] *= goals.alphas[lane, 0]
             work[L2, a] *= goals.alphas[lane, 1]
-        budget = descend_set(own, lanes, goals, lane, m, budget) - 1
+        budget = descend_set(own, lanes, room, goals, lane, m, budget) - 1
         for a in range(m):
             coef[members[a]] = work[COEF, a]
-        worst = scan_outside(X, lanes, goals, lane, m)
+        worst = scan_outside(X, lanes, room, goals, lane, m)
         if worst > max(state[GAP], 1e-8 * goals.tol):
             state[STATUS] = RUNNING
         screen = 0.98 * goals.alphas[lane, 0]
 
 
 @parallel_kernel
-def fit_lanes(X: Columns, lanes: Lanes, goals: Goals) -> None:
+def fit_lanes(X: Columns, lanes: Lanes, room: Room, goals: Goals) -> None:
     """Bring each running lane's gradient within the tolerance, or spend the budget."""
     for lane in prange(len(lanes.tasks)):
-        fit_lane(X, lanes, goals, lane)
+        fit_lane(X, lanes, room, goals, lane)

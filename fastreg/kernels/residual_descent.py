@@ -1,19 +1,30 @@
 """The lasso without a Gram matrix: coordinate descent with residual updates, and conjugate gradients.
 
 Sweeps over a working set settle which coefficients are non-zero. They crawl once the active columns are
-correlated, so each is followed by conjugate gradients on those columns with their signs fixed. X is centred
-implicitly: the kernels hold ``z = weights * (y - Xw)``, whose sum corrects each product with a column.
+correlated, so each is followed by conjugate gradients on those columns with their signs fixed.
 """
 
+from math import sqrt
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastreg.kernels.active_set import Quadratic, duality_gap
+from fastreg.kernels.compressed import Columns, column_dot, correlate_run, weighted_axpy
+from fastreg.kernels.conjugate import (
+    COEF,
+    GRADIENT,
+    MEANS,
+    STEP,
+    Sample,
+    apply_columns,
+    conjugate_step,
+    take_step,
+    worthwhile_drop,
+)
 from fastreg.kernels.descent import coordinate_minimum
 from fastreg.kernels.lasso import L1, L2, NORMS, TARGET
-from fastreg.kernels.linalg import axpy, dot, fill
 from fastreg.kernels.runtime.language import (
     Array,
     Cube,
@@ -30,59 +41,15 @@ from fastreg.kernels.runtime.language import (
     prange,
 )
 
-RowNumbers = Annotated[NDArray[np.uint32], Array("uint32", 1)]
 OutRowNumbers = Annotated[NDArray[np.uint32], Array("uint32", 2, True)]
 
-MEANS = 4  # after the rows of Quadratics.vectors
-COEF, GRADIENT, STEP, SLOPE, DIRECTION, PRODUCT, WORK_ROWS = range(5, 12)
 UNFINISHED = -1.0
-
-
-class Columns(NamedTuple):
-    """Column j is ``values[starts[j]:]``: n dense entries, or where ``rows`` isn't empty a CSC column."""
-
-    values: Vec
-    rows: RowNumbers
-    starts: Ints
-    n: int
-
-
-class Sample(NamedTuple):
-    """One task's rows, and its residual."""
-
-    weights: Vec
-    total: float
-    response: Vec  # weights * (y - mean)
-    z: OutVec
-    spare: OutVec
-
-
-@kernel
-def column_dot(X: Columns, j: int, z: Vec) -> float:
-    """Multiply column j by z."""
-    if not len(X.rows):
-        return dot(X.values[X.starts[j] : X.starts[j] + X.n], z)
-    values, rows, total = X.values[X.starts[j] : X.starts[j + 1]], X.rows[X.starts[j] :], 0.0
-    for i in range(len(values)):
-        total += values[i] * z[rows[i]]
-    return total
-
-
-@kernel
-def column_axpy(X: Columns, j: int, scale: float, out: OutVec) -> None:
-    """Add a multiple of column j to ``out``."""
-    if not len(X.rows):
-        axpy(scale, X.values[X.starts[j] : X.starts[j] + X.n], out)
-        return
-    values, rows = X.values[X.starts[j] : X.starts[j + 1]], X.rows[X.starts[j] :]
-    for i in range(len(values)):
-        out[rows[i]] += scale * values[i]
 
 
 @kernel
 def sweep_columns(X: Columns, sample: Sample, work: OutMat, m: int, alpha: float, positive: bool) -> int:
     """Minimise over each of m columns in turn, keeping z current. Count the changes of sign."""
-    z, weights, coef, means = sample.z, sample.weights, work[COEF], work[MEANS]
+    z, coef, means = sample.z, work[COEF], work[MEANS]
     total, changes = 0.0, 0
     for i in range(len(z)):
         total += z[i]
@@ -91,32 +58,11 @@ def sweep_columns(X: Columns, sample: Sample, work: OutMat, m: int, alpha: float
         pull = column_dot(X, j, z) - means[j] * total + square * old
         new = coordinate_minimum(pull, square + alpha * work[L2, j], alpha * work[L1, j], positive)
         if new != old:
-            coef[j], values = new, X.values[X.starts[j] :]
+            coef[j] = new
             total -= (new - old) * means[j] * sample.total
             changes += new * old <= 0.0
-            if len(X.rows):
-                rows = X.rows[X.starts[j] : X.starts[j + 1]]
-                for i in range(len(rows)):
-                    z[rows[i]] -= (new - old) * values[i] * weights[rows[i]]
-            else:
-                for i in range(len(z)):
-                    z[i] -= (new - old) * values[i] * weights[i]
+            weighted_axpy(X, j, old - new, sample.weights, z)
     return changes
-
-
-@kernel
-def apply_columns(X: Columns, sample: Sample, means: Vec, columns: Ints, coef: Vec) -> float:
-    """Set ``spare`` to the weights times the centred columns' combination. Return its weighted square."""
-    out, shift, square = sample.spare, 0.0, 0.0
-    fill(out, 0.0)
-    for a in range(len(columns)):
-        column_axpy(X, columns[a], coef[a], out)
-        shift += means[columns[a]] * coef[a]
-    for i in range(len(out)):
-        value = out[i] - shift
-        out[i] = sample.weights[i] * value
-        square += out[i] * value
-    return square
 
 
 @kernel
@@ -129,99 +75,8 @@ def refresh(X: Columns, sample: Sample, work: OutMat, m: int, active: OutInts) -
     apply_columns(X, sample, work[MEANS], active[:k], work[STEP])
     for i in range(len(sample.z)):
         sample.z[i] = sample.response[i] - sample.spare[i]
-    for j in range(m):
-        work[GRADIENT, j] = column_dot(X, j, sample.z)
+    correlate_run(X, 0, m, sample.z, work[GRADIENT])
     return k
-
-
-@kernel
-def overshoot(work: Mat, active: Ints, alpha: float, positive: bool) -> float:
-    """Estimate twice what it would cost the objective to stop the step's coefficients at zero."""
-    total = 0.0
-    for a in range(len(active)):
-        j = active[a]
-        end = work[COEF, j] + work[STEP, a]
-        if end * work[COEF, j] < 0.0 and (positive or alpha * work[L1, j] > 0.0):
-            total += end * end * work[NORMS, j] * work[NORMS, j]
-    return total
-
-
-@kernel
-def conjugate_step(
-    X: Columns,
-    sample: Sample,
-    work: OutMat,
-    active: Ints,
-    alpha: float,
-    positive: bool,
-    drop: float,
-    limit: int,
-) -> int:
-    """Find the Newton step on the active columns, until its squared residual falls by the factor ``drop``.
-
-    It ends early once the coefficients that it takes past zero would undo its gain. Return the iterations.
-    """
-    k = len(active)
-    step, slope, direction, inverse = work[STEP, :k], work[SLOPE, :k], work[DIRECTION, :k], work[PRODUCT, :k]
-    size = 0.0
-    for a in range(k):
-        j = active[a]
-        coef, ridge = work[COEF, j], alpha * work[L2, j]
-        step[a], inverse[a] = 0.0, 1.0 / (work[NORMS, j] * work[NORMS, j] + ridge)
-        slope[a] = work[GRADIENT, j] - ridge * coef - alpha * (work[L1, j] if coef > 0.0 else -work[L1, j])
-        direction[a] = slope[a] * inverse[a]
-        size += slope[a] * direction[a]
-    goal, ridges, gain = drop * size, work[L2], 0.0
-    for iteration in range(limit):
-        curvature, diagonal = apply_columns(X, sample, work[MEANS], active, direction), 0.0
-        for a in range(k):
-            curvature += alpha * ridges[active[a]] * direction[a] * direction[a]
-            diagonal += direction[a] * direction[a] / inverse[a]
-        if not diagonal > 0.0:
-            return iteration
-        if curvature < 1e-12 * diagonal:  # a null vector, which the caller follows to the first zero
-            axpy(size / (1e-12 * diagonal), direction, step)
-            return iteration + 1
-        length, before, size = size / curvature, size, 0.0
-        for a in range(k):
-            product = column_dot(X, active[a], sample.spare) + alpha * ridges[active[a]] * direction[a]
-            step[a] += length * direction[a]
-            slope[a] -= length * product
-            size += slope[a] * slope[a] * inverse[a]
-        gain += length * before
-        if size <= goal or (iteration % 8 == 7 and overshoot(work, active, alpha, positive) > gain):
-            return iteration + 1
-        for a in range(k):
-            direction[a] = slope[a] * inverse[a] + size / before * direction[a]
-    return limit
-
-
-@kernel
-def take_step(X: Columns, sample: Sample, work: OutMat, active: Ints, alpha: float, positive: bool) -> None:
-    """Take the longest part of the step that lowers the objective, stopping each coefficient at zero."""
-    step, move, coef, first = work[STEP], work[DIRECTION], work[COEF], 1.0
-    for a in range(len(active)):
-        if step[a] * coef[active[a]] < 0.0 and (positive or alpha * work[L1, active[a]] > 0.0):
-            first = min(first, -coef[active[a]] / step[a])
-    length = 1.0
-    for attempt in range(6):
-        change = 0.0
-        for a in range(len(active)):
-            j, move[a] = active[a], length * step[a]
-            if (coef[j] + move[a] * (1.0 + 1e-12)) * coef[j] <= 0.0 and (
-                positive or alpha * work[L1, j] > 0.0
-            ):
-                move[a] = -coef[j]
-            penalty = (work[L1, j] if coef[j] > 0.0 else -work[L1, j]) + work[L2, j] * (coef[j] + move[a] / 2)
-            change += move[a] * (alpha * penalty - work[GRADIENT, j])
-        if change + apply_columns(X, sample, work[MEANS], active, move) / 2 < 0.0:
-            for a in range(len(active)):
-                coef[active[a]] += move[a]
-            axpy(-1.0, sample.spare, sample.z)
-            return
-        if length == first:
-            return
-        length = max(length / 3, first) if attempt < 4 else first
 
 
 class Lanes(NamedTuple):
@@ -233,12 +88,18 @@ class Lanes(NamedTuple):
     responses: Mat
     energies: Vec
     vectors: Cube  # (tasks, 5, p): TARGET, NORMS, L1, L2, MEANS
+
+
+class Room(NamedTuple):
+    """The state of each lane, and its work arrays."""
+
     coefs: OutMat  # (lanes, p)
+    before: OutMat  # (lanes, p + 1): where the last move began
     gradients: OutMat  # (lanes, p), as of the last scan
     work: OutCube  # (lanes, WORK_ROWS, p), over the working set
-    residuals: OutCube  # (lanes, 2, n)
+    residuals: OutCube  # (lanes, 3, n)
     lists: OutIntMat  # (3 * lanes, p + 1): the working set, its starts, and its active columns
-    values: OutMat  # (lanes, stored entries), the working set's sparse columns in one run
+    values: OutCube  # (lanes, 2, stored entries): the working set's sparse columns in one run, and scaled
     rows: OutRowNumbers
 
 
@@ -247,6 +108,7 @@ class Effort(NamedTuple):
 
     alphas: Vec
     screens: Vec  # a column joins the working set if its gradient exceeds this times l1
+    reaches: OutVec  # see `extrapolate`
     tolerances: Vec  # of the gap
     positive: bool
     accelerate: bool
@@ -256,19 +118,35 @@ class Effort(NamedTuple):
 
 
 @kernel
-def load_working_set(X: Columns, lanes: Lanes, lane: int, screen: float, positive: bool) -> int:
+def extrapolate(room: Room, lane: int, reaches: OutVec) -> None:
+    """Carry a lane's coefficients on by a share of their last move, as far as zero. That spends the share."""
+    coef, before, reach = room.coefs[lane], room.before[lane], reaches[lane]
+    for j in range(len(coef) if reach >= 0.0 else 0):
+        now = coef[j]
+        ahead = now + reach * (now - before[j])
+        before[j], coef[j] = now, ahead if ahead * now > 0.0 else 0.0
+    reaches[lane] = -1.0
+
+
+@kernel
+def load_working_set(X: Columns, lanes: Lanes, room: Room, lane: int, screen: float, positive: bool) -> int:
     """Copy the columns that are in the model or pass the screen, and their vectors. Return their number."""
     given, work, coef, gradient = (
         lanes.vectors[lanes.tasks[lane]],
-        lanes.work[lane],
-        lanes.coefs[lane],
-        lanes.gradients[lane],
+        room.work[lane],
+        room.coefs[lane],
+        room.gradients[lane],
     )
-    members, starts, m = lanes.lists[3 * lane], lanes.lists[3 * lane + 1], 0
-    values, rows, starts[0] = lanes.values[lane], lanes.rows[lane], 0
+    members, starts, m = room.lists[3 * lane], room.lists[3 * lane + 1], 0
+    values, rows, starts[0] = room.values[lane, 0], room.rows[lane], 0
+    others, l1, count = room.lists[3 * lane + 2], given[L1], 0
     for j in range(len(coef)):
-        members[m] = j
-        m += (coef[j] != 0.0) | ((gradient[j] if positive else abs(gradient[j])) > screen * given[L1, j])
+        if (coef[j] != 0.0) | ((gradient[j] if positive else abs(gradient[j])) > screen * l1[j]):
+            members[m], others[count] = j, j
+            m, count = m + (coef[j] != 0.0), count + (coef[j] == 0.0)
+    for a in range(count):  # these come last, so that passes over the model read memory in one run
+        members[m + a] = others[a]
+    m += count
     for a in range(m):
         j = members[a]
         for row in range(MEANS + 1):
@@ -276,37 +154,55 @@ def load_working_set(X: Columns, lanes: Lanes, lane: int, screen: float, positiv
         work[COEF, a] = coef[j]
         if len(X.rows):
             starts[a + 1] = starts[a] + X.starts[j + 1] - X.starts[j]
-            for i in range(starts[a + 1] - starts[a]):
-                values[starts[a] + i], rows[starts[a] + i] = (
-                    X.values[X.starts[j] + i],
-                    X.rows[X.starts[j] + i],
-                )
+            source, place = np.uint64(X.starts[j]), np.uint64(starts[a])
+            for i in range(np.uint64(starts[a + 1] - starts[a])):
+                values[place + i], rows[place + i] = X.values[source + i], X.rows[source + i]
         else:
             starts[a] = X.starts[j]
     return m
 
 
 @kernel
-def solve_lane(X: Columns, lanes: Lanes, effort: Effort, lane: int) -> None:
+def count_violators(coef: Vec, gradient: Vec, l1: Vec, alpha: float) -> int:
+    """Count the coefficients at zero whose gradient is larger than their penalty."""
+    count = 0
+    for j in range(len(coef)):
+        count += (coef[j] == 0.0) & (abs(gradient[j]) > alpha * l1[j])
+    return count
+
+
+@kernel
+def solve_lane(X: Columns, lanes: Lanes, room: Room, effort: Effort, lane: int) -> None:
     """Do one lane of ``solve_lanes``."""
     task, alpha, tolerance = lanes.tasks[lane], effort.alphas[lane], effort.tolerances[lane]
     work, coef, gradient, given = (
-        lanes.work[lane],
-        lanes.coefs[lane],
-        lanes.gradients[lane],
+        room.work[lane],
+        room.coefs[lane],
+        room.gradients[lane],
         lanes.vectors[task],
     )
-    members, active, screen, spent = lanes.lists[3 * lane], lanes.lists[3 * lane + 2], effort.screens[lane], 0
-    residuals = lanes.residuals[lane]
+    members, active, screen, spent = room.lists[3 * lane], room.lists[3 * lane + 2], effort.screens[lane], 0
+    residuals = room.residuals[lane]
     sample = Sample(
-        lanes.weights[task], lanes.totals[task], lanes.responses[task], residuals[0], residuals[1]
+        lanes.weights[task],
+        lanes.totals[task],
+        lanes.responses[task],
+        residuals[0],
+        residuals[1],
+        room.values[lane, 1],
     )
+    extrapolate(room, lane, effort.reaches)
     values = X.values
     if len(X.rows):
-        values = lanes.values[lane]
-    own = Columns(values, lanes.rows[lane], lanes.lists[3 * lane + 1], X.n)
+        values = room.values[lane, 0]
+    own = Columns(values, room.rows[lane], room.lists[3 * lane + 1], X.n)
+    roots = residuals[2]
+    for i in range(X.n):
+        roots[i] = sqrt(sample.weights[i])
     while spent < effort.budget and not 0.0 <= effort.gaps[lane] <= tolerance:
-        m = load_working_set(X, lanes, lane, screen, effort.positive)
+        m = load_working_set(X, lanes, room, lane, screen, effort.positive)
+        for entry in range(own.starts[m] if len(X.rows) else 0):
+            sample.scaled[entry] = values[entry] * roots[own.rows[entry]]
         q = Quadratic(
             work, work[TARGET, :m], work[NORMS, :m], work[L1], work[L2], lanes.energies[task], effort.positive
         )
@@ -319,25 +215,30 @@ def solve_lane(X: Columns, lanes: Lanes, effort: Effort, lane: int) -> None:
             effort.rounds[lane] += 1
             spent += 2
             if effort.accelerate and gap > tolerance:
-                drop = max((0.3 * tolerance / gap) ** 2, min(0.01 * changes, 0.03), 1e-6)
+                drop = max((0.3 * tolerance / gap) ** 2, worthwhile_drop(changes), 1e-9)
                 spent += conjugate_step(
-                    own, sample, work, active[:k], alpha, effort.positive, drop, effort.budget
+                    own, sample, work, active[:k], alpha, effort.positive, drop, effort.budget, True
                 )
                 take_step(own, sample, work, active[:k], alpha, effort.positive)
-        refresh(own, sample, work, m, active)
+        if gap > tolerance:  # a step may have come since the last refresh
+            refresh(own, sample, work, m, active)
+            gap = duality_gap(q, alpha, work[COEF], work[GRADIENT])
         for a in range(m):
             coef[members[a]] = work[COEF, a]
-        for j in range(len(coef)):
-            gradient[j] = column_dot(X, j, sample.z)
-        whole = Quadratic(
-            work, given[TARGET], given[NORMS], given[L1], given[L2], lanes.energies[task], effort.positive
-        )
-        effort.gaps[lane] = duality_gap(whole, alpha, coef, gradient)
+        correlate_run(X, 0, len(coef), sample.z, gradient)
+        effort.gaps[lane] = gap
+        if count_violators(
+            coef, gradient, given[L1], alpha
+        ):  # without any, the working set's gap is the whole's
+            whole = Quadratic(
+                work, given[TARGET], given[NORMS], given[L1], given[L2], lanes.energies[task], effort.positive
+            )
+            effort.gaps[lane] = duality_gap(whole, alpha, coef, gradient)
         screen, spent = 0.98 * alpha, spent + 1
 
 
 @parallel_kernel
-def solve_lanes(X: Columns, lanes: Lanes, effort: Effort) -> None:
+def solve_lanes(X: Columns, lanes: Lanes, room: Room, effort: Effort) -> None:
     """Bring each lane's gap within its tolerance, from its present coefficients, or spend the budget."""
     for lane in prange(len(lanes.tasks)):
-        solve_lane(X, lanes, effort, lane)
+        solve_lane(X, lanes, room, effort, lane)

@@ -1,16 +1,12 @@
-"""Ridge's passes over the rows: the dual of wide data, leave-one-out, variances, and sparse products."""
+"""Ridge's passes over the rows: the dual of wide data, leave-one-out, and variances."""
 
 from math import sqrt
-from typing import Annotated, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from fastreg.kernels.blas import PLAIN, TRANSPOSED, UPPER, dgemm, dsyrk
 from fastreg.kernels.columns import Matrix
 from fastreg.kernels.linalg import axpy, dot, fill
 from fastreg.kernels.runtime.language import (
-    Array,
     Cube,
     IntMat,
     Ints,
@@ -23,8 +19,6 @@ from fastreg.kernels.runtime.language import (
     parallel_kernel,
     prange,
 )
-
-Uint32s = Annotated[NDArray[np.uint32], Array("uint32", 1)]
 
 
 @kernel
@@ -244,38 +238,3 @@ def squared_lengths(X: Matrix, centre: Vec, root: Mat, out: OutVec, work: OutCub
     """Find ``|root @ (x - centre)|^2`` for each dense row x. ``root`` has no more rows than columns."""
     for worker in prange(work.shape[0]):
         lengths_share(X, centre, root, out, work, worker)
-
-
-class Compressed(NamedTuple):
-    """A sparse matrix Z by rows."""
-
-    starts: Ints
-    columns: Uint32s
-    values: Vec
-
-
-@kernel
-def gram_share(Z: Compressed, first: int, stop: int, vector: Vec, out: OutVec) -> None:
-    """Do rows ``first:stop`` of ``gram_times``."""
-    fill(out, 0.0)
-    for i in range(first, stop):
-        columns, values = Z.columns[Z.starts[i] : Z.starts[i + 1]], Z.values[Z.starts[i] :]
-        total = 0.0
-        for k in range(columns.shape[0]):
-            total += values[k] * vector[columns[k]]
-        for k in range(columns.shape[0]):
-            out[columns[k]] += total * values[k]
-
-
-@kernel
-def gram_diagonal(Z: Compressed, out: OutVec) -> None:
-    """Add the diagonal of ``Z' Z`` to ``out``."""
-    for k in range(Z.starts[Z.starts.shape[0] - 1]):
-        out[Z.columns[k]] += Z.values[k] * Z.values[k]
-
-
-@parallel_kernel
-def gram_times(Z: Compressed, cuts: Ints, vector: Vec, out: OutMat) -> None:
-    """Compute ``Z' Z vector`` in one pass over Z, as the sum of a row of ``out`` for each run of rows."""
-    for lane in prange(out.shape[0]):
-        gram_share(Z, cuts[lane], cuts[lane + 1], vector, out[lane])

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
+from fastreg.design.factor import triangle
 from fastreg.design.limits import (
     Floats,
 )
@@ -68,7 +69,7 @@ def shortened(test: TestSet) -> TestSet:
     # With R from the QR of [1 X mean], |b + X w - mean| is |R (b, w, -1)|.
     factor, step = np.empty((0, p + 2)), max(_FACTOR_ROWS, 4 * p)
     for start in range(0, count, step):
-        factor = np.asarray(np.linalg.qr(np.vstack([factor, table(slice(start, start + step))]), "r"))
+        factor = triangle(np.vstack([factor, table(slice(start, start + step))]))
     shown, noise = slice(None, None, -(-count // _SHOWN)), test.noise_variance
     points = np.vstack([factor / np.sqrt(count), table(shown)])
     if noise is not None:

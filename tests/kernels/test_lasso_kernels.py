@@ -5,9 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from fastreg.design.products import matmul
-from fastreg.kernels import cholesky, residual_descent
+from fastreg.design.products import as_columns, matmul
+from fastreg.kernels import cholesky, conjugate, residual_descent
 from fastreg.kernels.active_set import Quadratic
+from fastreg.kernels.compressed import Columns
 from fastreg.kernels.descent import sweep_gram
 from fastreg.kernels.lasso import L1, L2, NORMS
 from tests.reference.lasso import sweep
@@ -32,21 +33,48 @@ def test_covariance_updates_follow_the_reference_sweep_by_sweep(rng, positive):
         assert_allclose([coef, gradient], [expected, X.T @ residual], atol=1e-13)
 
 
+def weighted_problem(rng, dense):
+    """Give the kernels' columns, sample and work rows, and the centred, weighted X and y."""
+    (X, y, l1, l2), weights = problem(rng), rng.random(30)
+    means, y, roots = np.average(X, 0, weights), y - np.average(y, 0, weights), np.sqrt(weights)
+    S, Z = sparse.csc_array(X), (X - means) * roots[:, None]
+    columns = Columns(X.T.ravel(), np.uint32([]), np.arange(9) * 30, 30) if dense else as_columns(S)
+    scaled = S.data * roots[S.indices]
+    sample = conjugate.Sample(weights, weights.sum(), weights * y, weights * y, np.empty(30), scaled)
+    work = np.zeros((conjugate.WORK_ROWS, 9))
+    work[[NORMS, L1, L2, conjugate.MEANS]] = np.linalg.norm(Z, axis=0), l1, l2, means
+    return columns, sample, work, Z, y * roots
+
+
 @pytest.mark.parametrize("dense", [False, True])
 def test_residual_updates_follow_the_reference_sweep_by_sweep(rng, dense):
-    (X, y, l1, l2), weights = problem(rng), rng.random(30)
-    means, y = np.average(X, 0, weights), y - np.average(y, 0, weights)
-    Z, residual, expected = (X - means) * np.sqrt(weights)[:, None], y * np.sqrt(weights), np.zeros(9)
-    S = sparse.csc_array(X)
-    stored = (X.T.ravel(), [], np.arange(9) * 30) if dense else (S.data, S.indices, S.indptr)
-    columns = residual_descent.Columns(stored[0], np.uint32(stored[1]), np.int64(stored[2]), 30)
-    sample = residual_descent.Sample(weights, weights.sum(), weights * y, weights * y, np.empty(30))
-    work = np.zeros((residual_descent.WORK_ROWS, 9))
-    work[[NORMS, L1, L2, residual_descent.MEANS]] = np.linalg.norm(Z, axis=0), l1, l2, means
+    (columns, sample, work, Z, residual), expected = weighted_problem(rng, dense), np.zeros(9)
     for _ in range(3):
         residual_descent.sweep_columns(columns, sample, work, 9, 0.5, False)
-        sweep(Z, residual, expected, 0.5 * l1, 0.5 * l2)
-        assert_allclose(work[residual_descent.COEF], expected, atol=1e-13)
+        sweep(Z, residual, expected, 0.5 * work[L1], 0.5 * work[L2])
+        assert_allclose(work[conjugate.COEF], expected, atol=1e-13)
+
+
+@pytest.mark.parametrize("swept", [False, True])
+@pytest.mark.parametrize("dense", [False, True])
+def test_conjugate_gradients_find_the_newton_step(rng, dense, swept):
+    (columns, sample, work, Z, y), active = weighted_problem(rng, dense), np.array([0, 2, 3, 5, 8])
+    work[L1], work[conjugate.GRADIENT], own = 0, Z.T @ y, Z[:, active]
+    conjugate.conjugate_step(columns, sample, work, active, 0.5, False, 1e-26, 50, swept)
+    expected = np.linalg.solve(own.T @ own + 0.5 * np.diag(work[L2, active]), own.T @ y)
+    assert_allclose(work[conjugate.STEP, :5], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+def test_a_threaded_sparse_product_equals_scipy(rng, index):
+    X, vector = (
+        sparse.random_array((3000, 1000), density=0.1, format="lil", rng=rng),
+        rng.normal(size=(1000, 1)),
+    )
+    X[[0, 1500, 2999]] = 0
+    X = X.tocsr()
+    X.indices, X.indptr = index(X.indices), index(X.indptr)
+    assert_allclose(matmul(X, vector), X @ vector, atol=1e-12)
 
 
 @pytest.mark.parametrize("k", [1, 2, 7, 50])

@@ -77,7 +77,7 @@ def test_the_bits_do_not_depend_on_the_threads(backend, outcomes):
 
 
 def test_a_solve_goes_on_where_its_budget_ended(backend, outcomes, monkeypatch):
-    monkeypatch.setattr(route, "_WORK", 1)
+    monkeypatch.setattr("fastreg.solvers.lanes._WORK", 1)
     X, y = classification(200, 300, density=0.1)
     assert worst(X, y, fr.logistic_path(sparse.csc_array(X), y, alphas=9), 1) < 2e-8
     assert outcomes == [True]

@@ -58,10 +58,6 @@ class Kernel(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return loader.run(self, args)
 
-    def on_threads(self, most: int, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        """Call a driver on at most so many threads. Waking one that has nothing to do takes time."""
-        return loader.run(self, args, most)
-
 
 def kernel(source: Callable[P, R]) -> Kernel[P, R]:
     """Declare a serial kernel, which Python and other kernels may call."""

@@ -49,13 +49,13 @@ def use_backend(name: str) -> Iterator[None]:
         _chosen.reset(token)
 
 
-def run(kernel: "Kernel[..., Any]", args: tuple[Any, ...], most: int = 2**31) -> Any:
+def run(kernel: "Kernel[..., Any]", args: tuple[Any, ...]) -> Any:
     """Call the compiled form of ``kernel``. A driver takes the threads of the current call."""
     function = compiled(kernel)
     if not kernel.parallel:
         return function(*args)
     with threads.driver_threads() as count:
-        return function(min(count, most), *args)
+        return function(count, *args)
 
 
 def compiled(kernel: "Kernel[..., Any]", forked: bool = False) -> Callable[..., Any]:

@@ -9,6 +9,7 @@ from scipy import sparse
 from fastreg.design.batch import Batch
 from fastreg.design.folds import Splitting, fold_labels
 from fastreg.design.limits import Floats, reserve
+from fastreg.design.products import as_columns
 from fastreg.kernels.epochs import (
     CONVERGED,
     DIVERGED,
@@ -54,7 +55,7 @@ def descend(
     data, (tasks, models), p = batch.require_rows(f"solver={options.solver!r}"), alphas.shape, batch.p
     count = tasks * models * outputs
     reserve(count * (9 * p + 2 * entries), f"{count} run(s) of {options.solver}")
-    X = sparse.csr_array(data.raw) if data.sparse else _row_major(data.raw)
+    X = data.raw.tocsr() if data.sparse else _row_major(data.raw)
     y, (weights, held) = data.y.reshape(batch.slabs, -1), _hold_out(batch, options, weights)
     rows = np.count_nonzero(weights, axis=1)
     weights = weights * (rows / weights.sum(axis=1))[:, None]
@@ -245,8 +246,8 @@ def _as_rows(X: Any, slabs: int) -> Rows:
     n, p = X.shape[0] // slabs, X.shape[1]
     if isinstance(X, np.ndarray):
         return Rows(X.ravel(), np.empty(0, np.int64), np.empty(0, np.uint32), n, p)
-    columns = np.ascontiguousarray(X.indices, np.int32).view(np.uint32)
-    return Rows(np.ascontiguousarray(X.data), X.indptr.astype(np.int64), columns, n, p)
+    values, columns, starts, _ = as_columns(X.T)
+    return Rows(values, starts, columns, n, p)
 
 
 def _stored_in_full(X: Any, columns: Any) -> Any:

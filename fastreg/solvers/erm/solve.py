@@ -8,6 +8,7 @@ import numpy as np
 from fastreg.design.batch import Batch
 from fastreg.design.limits import Floats
 from fastreg.kernels.newton import CONVERGED, SEPARABLE, Settings
+from fastreg.solvers.convergence import warn_unconverged
 from fastreg.solvers.erm.first_order import descend, response_units
 from fastreg.solvers.erm.options import LOSSES, Descent, ErmOptions
 from fastreg.solvers.logistic.design import (
@@ -19,7 +20,7 @@ from fastreg.solvers.logistic.design import (
     row_weights,
 )
 from fastreg.solvers.logistic.engine import minimise, pose
-from fastreg.solvers.logistic.problem import warn_separable, warn_unconverged
+from fastreg.solvers.logistic.problem import warn_separable
 
 
 def solve_erm(

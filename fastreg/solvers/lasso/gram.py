@@ -18,6 +18,7 @@ from fastreg.kernels.lasso import (
     Solutions,
     follow_paths,
 )
+from fastreg.kernels.runtime.threads import use_threads
 from fastreg.progress import Progress
 from fastreg.solvers.lasso.problem import UNLIMITED, Problem, Solved
 
@@ -77,7 +78,7 @@ def _follow(quadratics: Quadratics, alphas: Floats, active: int, rules: Rules, r
     states, out = empty_sets(tasks, p, active), empty_solutions(alphas, p, refit)
     step = 1 if rules.descent else max(_WORK // (tasks * p * p * (1 + rules.ridged * p // 128)), 1)
     spans = np.zeros((tasks, 3), np.int64)
-    with Progress(models, "lasso") as progress:
+    with use_threads(tasks), Progress(models, "lasso") as progress:
         for start in range(0, models, step):
             spans[:, :2] = start, min(start + step, models)
             if start:
@@ -85,7 +86,7 @@ def _follow(quadratics: Quadratics, alphas: Floats, active: int, rules: Rules, r
             if rules.descent:
                 _descend(quadratics, states, rules, out, spans)
             else:
-                follow_paths.on_threads(tasks, quadratics, states, rules, out, spans)
+                follow_paths(quadratics, states, rules, out, spans)
             progress.advance(step)
     return out
 

@@ -1,6 +1,5 @@
 """Solve a lasso problem at any penalties, by the route that suits its shape."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from fastreg.design.limits import Floats, Indices
 from fastreg.fits import Fits, concatenate
+from fastreg.solvers.convergence import warn_unconverged
 from fastreg.solvers.lasso.gram import solve_on_moments
 from fastreg.solvers.lasso.iterative import solve_iteratively
 from fastreg.solvers.lasso.problem import Problem, Solved
@@ -77,13 +77,10 @@ def _solve_sparse(problem: Problem, alphas: Floats, relax: Floats | None) -> Fit
     intercepts = problem.y_means[:, None, None] - coefs @ solved.means[:, :, None]
     gaps = details["gap"]
     if (gaps > max(problem.options.tol, 1e-12)).any():
-        from sklearn.exceptions import ConvergenceWarning
-
         remedy = "raise max_iter"
         if details["rounds"].max() < problem.options.max_iter:
             remedy = "the columns are too nearly dependent for so small an alpha"
-        message = f"the lasso stopped at a duality gap of {np.nanmax(gaps):.1e}, above tol: {remedy}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn_unconverged(f"the lasso stopped at a duality gap of {np.nanmax(gaps):.1e}, above tol: {remedy}")
     return Fits(coefs[:, :, None], intercepts, df, details, solved.columns)
 
 

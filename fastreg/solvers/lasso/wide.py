@@ -12,6 +12,7 @@ import numpy as np
 from fastreg.design.limits import Floats, Indices, reserve
 from fastreg.kernels.columns import Weighting
 from fastreg.kernels.lasso import AGAIN, L1, L2, ONWARD, ActiveSets, Quadratics, Solutions, follow_paths
+from fastreg.kernels.runtime.threads import use_threads
 from fastreg.kernels.scan import choose_columns
 from fastreg.kernels.working_set import WorkingSets, find_residuals, gather, grow_grams
 from fastreg.progress import Progress
@@ -97,7 +98,8 @@ class _Rounds:
                 spans[:, 1] = np.minimum(ends, horizon)
                 sets, following = self.sets, self._horizon_after(horizon)
                 quadratics = Quadratics(sets.grams, sets.vectors, problem.energies[self.tasks], self.sizes)
-                follow_paths.on_threads(count, quadratics, self.states, self.rules, self.out, spans)
+                with use_threads(count):  # waking a thread that has nothing to do takes time
+                    follow_paths(quadratics, self.states, self.rules, self.out, spans)
                 wrong = self._scan(spans, self.alphas[:, following - 1].copy(), scores) & matters
                 again = wrong.any(axis=1)
                 ends = np.where(~again & (self.states.orders[:, 0] > self.rules.max_size), spans[:, 1], ends)

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from fastreg.design.batch import Batch
 from fastreg.design.cluster import ClusterBatch
 from fastreg.design.features import Features
 from fastreg.design.limits import Floats, Indices, check_count, check_flag, check_number, reserve
+from fastreg.design.rows import subtract_row
 
 _FAR = 16.0  # standard deviations from zero, past which a column is shifted before it is centred implicitly
 
@@ -157,7 +157,7 @@ def shifted(X: Any, origins: Floats) -> Any:
     if isinstance(X, np.ndarray):
         reserve(X.size, "a centred copy of X")
         return (X.reshape(len(origins), -1, X.shape[1]) - origins[:, None]).reshape(X.shape)
-    return sparse.csc_array(X - sparse.csc_array(np.ones((X.shape[0], 1))) @ sparse.csc_array(origins))
+    return subtract_row(X, origins[0])
 
 
 def make_design(batch: Batch, options: LogisticOptions, weights: Floats) -> Design:

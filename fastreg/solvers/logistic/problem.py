@@ -1,6 +1,5 @@
 """The logistic problem of a batch: its automatic penalties, and the route to its solutions."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from fastreg.design.products import matmul
 from fastreg.fits import Fits
 from fastreg.kernels.losses import LOGISTIC
 from fastreg.kernels.newton import SEPARABLE, STOPPED, Settings
+from fastreg.solvers.convergence import warn_unconverged
 from fastreg.solvers.logistic.design import (
     Design,
     LogisticOptions,
@@ -154,13 +154,6 @@ class LogisticProblem:
             return Solved(found.coefs, found.reports)
         columns = np.flatnonzero(found.coefs[..., :-1].any(axis=(0, 1, 2)))
         return Solved(found.coefs.take(np.append(columns, p), axis=3), found.reports, columns)
-
-
-def warn_unconverged(message: str) -> None:
-    """Issue scikit-learn's ``ConvergenceWarning``."""
-    from sklearn.exceptions import ConvergenceWarning
-
-    warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
 
 def warn_separable(separable: Any) -> None:

@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from fastreg.design.limits import Floats, Indices, reserve
+from fastreg.design.limits import Floats, Indices
+from fastreg.design.products import by_length
+from fastreg.kernels.compressed import Columns
+from fastreg.kernels.conjugate import MEANS
 from fastreg.kernels.lasso import L1, L2, TARGET
 from fastreg.kernels.newton import CONVERGED, RUNNING, Settings
 from fastreg.kernels.newton_sparse import (
@@ -15,51 +18,35 @@ from fastreg.kernels.newton_sparse import (
     Goals,
     fit_lanes,
 )
-from fastreg.kernels.residual_descent import MEANS, Columns, Lanes
+from fastreg.kernels.residual_descent import Lanes
 from fastreg.progress import Progress
+from fastreg.solvers import lanes
 from fastreg.solvers.logistic.design import Design
 from fastreg.solvers.logistic.wide import Solved
 
-_LANES = 2  # a single path is dealt to so many, whatever the thread count, so that its bits don't vary
 _PIECE = 10  # tasks solved together
-_WORK = 2**28  # stored entries visited between returns to Python
 _PATIENCE = 200  # steps at one penalty
 _STRIDE = 0.5  # an l1 penalty below this share of the last is approached by way of others
-_LOOSE = 1e-4  # which are solved to this tolerance
 
 
 def solve_without_hessian(
     design: Design, settings: Settings, alphas: Floats, starts: Floats
 ) -> Solved | None:
     """Solve each task at its descending penalties, or give ``None`` if some model takes too many steps."""
-    (tasks, models, _), (n, p) = alphas.shape, design.X.shape
-    order = np.argsort(np.diff(design.X.indptr), kind="stable")  # loops of equal length are predictable
-    X = design.X[:, order]
-    columns = Columns(X.data, X.indices.astype(np.uint32), X.indptr.astype(np.int64), n)
-    width = _LANES if tasks == 1 and models > _LANES else 1
-    reserve(min(tasks * width, _PIECE) * (2 * X.nnz + 24 * p + SCORE_ROWS * n), "Newton's method")
-    states, found, used = np.empty((tasks, models, ENTRIES)), {}, np.zeros(p, bool)
+    (tasks, models, _), (X, order) = alphas.shape, by_length(design.X)
+    states, supports = np.empty((tasks, models, ENTRIES)), lanes.Supports(tasks, models, order)
     with Progress(tasks * models, "models") as progress:
-        for first in range(0, tasks, _PIECE):
-            own = np.repeat(np.arange(first, min(first + _PIECE, tasks)), width)
-            walk = _Walk(design, settings, columns, order, own, starts[own, 0, -1], progress)
-            for start in range(0, models, width):
-                steps = np.minimum(start + np.arange(len(own)) % width, models - 1)
+        for own in lanes.deal_tasks(tasks, models, _PIECE):
+            walk = _Walk(design, settings, X, order, own, starts[own, 0, -1], progress)
+            for steps in lanes.deal_models(own, models):
                 if not walk.reach(alphas[own, steps]):
                     return None
                 states[own, steps] = walk.states
-                for task, step, coef in zip(own, steps, walk.lanes.coefs):
-                    support = np.flatnonzero(coef != 0)
-                    found[task, step], used[support] = (support, coef[support]), True
+                supports.add(own, steps, walk.room.coefs)
                 progress.advance(len(own))
-    kept = np.zeros(p, bool)
-    kept[order] = used
-    reserve(tasks * models * kept.sum(), "holding every model's coefficients")
-    coefs, places = np.zeros((tasks, models, 1, kept.sum() + 1)), (kept.cumsum() - 1)[order]
-    for key, (support, values) in found.items():
-        coefs[key][0, places[support]] = values
-    coefs[..., 0, -1] = states[..., INTERCEPT]
-    return Solved(coefs, states[..., :INTERCEPT], None if kept.all() else np.flatnonzero(kept))
+    coefs, used = supports.table(spare=1)
+    coefs[..., -1] = states[..., INTERCEPT]
+    return Solved(coefs[:, :, None], states[..., :INTERCEPT], None if len(used) == len(order) else used)
 
 
 class _Walk:
@@ -79,22 +66,12 @@ class _Walk:
             vectors[:, row] = values.take(order, axis=1)
         pulls = weights[tasks - tasks[0]] * (design.y - 1 / (1 + np.exp(-intercepts[:, None])))
         gradients = (pulls @ design.X * (inverses > 0)[tasks - tasks[0]]).take(order, axis=1)
-        self.lanes = Lanes(
-            tasks - tasks[0],
-            np.ascontiguousarray(weights),
-            np.empty(0),
-            np.ascontiguousarray(design.y),
-            np.empty(0),
-            vectors,
-            coefs=np.zeros((count, p)),
-            gradients=gradients,
-            work=np.empty((count, START + 1, p)),
-            residuals=np.empty((count, SCORE_ROWS, X.n)),
-            lists=np.empty((3 * count, p + 1), np.int64),
-            values=np.empty((count, len(X.rows))),
-            rows=np.empty((count, len(X.rows)), np.uint32),
+        weights, y, none = np.ascontiguousarray(weights), np.ascontiguousarray(design.y), np.empty(0)
+        self.lanes = Lanes(tasks - tasks[0], weights, none, y, none, vectors)
+        self.room, self.states = (
+            lanes.make_room(X, gradients, START + 1, SCORE_ROWS),
+            np.zeros((count, ENTRIES)),
         )
-        self.states, self.before = np.zeros((count, ENTRIES)), np.zeros((count, p + 1))
         self.states[:, INTERCEPT] = intercepts
         l1 = vectors[self.lanes.tasks, L1]
         entries = np.divide(np.abs(gradients), l1, out=np.zeros(l1.shape), where=l1 > 0).max(axis=1)
@@ -103,22 +80,18 @@ class _Walk:
     def reach(self, alphas: Floats) -> bool:
         """Move each lane to its next penalties, (lanes, 2), and tell whether all got there."""
         while self.settings.lasso and (far := _STRIDE * self.l1 / alphas[:, 0]).max() > 1:
-            if not self._solve(alphas * np.maximum(far, 1)[:, None], max(_LOOSE, self.settings.tol)):
+            if not self._solve(alphas * np.maximum(far, 1)[:, None], max(lanes.LOOSE, self.settings.tol)):
                 return False
         return self._solve(alphas, self.settings.tol)
 
     def _solve(self, alphas: Floats, tol: float) -> bool:
         l1, logs, states = alphas[:, 0], np.log(alphas.sum(axis=1)), self.states
-        moved = self.earlier - self.last
-        reaches = np.divide(self.last - logs, moved, out=np.zeros(len(l1)), where=moved > 0).clip(0, 1)
-        screens = np.clip(2 * l1 - self.l1, 0.8 * l1, l1)  # the strong rule
-        budget = max(_WORK // (len(l1) * max(len(self.X.values), self.X.n)), 32)
-        goals = Goals(
-            alphas, screens, reaches, self.before, states, bool(self.settings.intercepts), tol, budget
-        )
+        screens, reaches = lanes.strong_rule(l1, self.l1), lanes.reaches(self.earlier, self.last, logs)
+        budget = lanes.budget(self.X, len(l1))
+        goals = Goals(alphas, screens, reaches, states, bool(self.settings.intercepts), tol, budget)
         states[:, STATUS], states[:, STEPS], limit = RUNNING, 0, min(self.settings.max_iter, _PATIENCE)
         for _ in range(limit):
-            fit_lanes(self.X, self.lanes, goals)
+            fit_lanes(self.X, self.lanes, self.room, goals)
             if (states[:, STATUS] == CONVERGED).all() or states[:, STEPS].max() > limit:
                 break
             self.progress.advance(0)

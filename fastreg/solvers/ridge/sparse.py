@@ -1,19 +1,19 @@
 """One task's sparse rows, centred implicitly, and conjugate gradients on them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fastreg.caching import cached_property
 from fastreg.design.batch import Batch
 from fastreg.design.limits import Floats
+from fastreg.design.products import as_columns, by_length, cut_columns
 from fastreg.design.rows import shift_full_columns
-from fastreg.kernels.ridge_rows import Compressed, gram_diagonal, gram_times
+from fastreg.kernels.compressed import add_squares, combine, correlate
 from fastreg.solvers.ridge.options import RidgeOptions
 
 _TOLERANCE = 1e-12  # of the residual, relative to the right-hand side
-_LANE_ENTRIES = 2**15  # stored entries that repay a thread
 
 
 class SparseTask:
@@ -21,23 +21,21 @@ class SparseTask:
 
     def __init__(self, batch: Batch, task: int, options: RidgeOptions) -> None:
         data, (rows, weights), p = batch.require_rows("sparse ridge"), batch.rows(task), batch.p
-        X, y = data.raw if len(rows) == len(data.y) else data.raw[rows], data.y[rows]
+        X, y = (data.raw, data.y) if len(rows) == len(data.y) else (data.raw[rows], data.y[rows])
         self.roots, self.total = np.sqrt(weights), weights.sum()
         self.centred = options.fit_intercept
         origin, offsets, mean = np.zeros(p), np.zeros(p), np.zeros(batch.targets)
         if self.centred:
-            if np.diff(X.indptr).max() * weights.max() > self.total / 2:
-                X, origin = shift_full_columns(X, weights)
+            stored = np.bincount(X.indices) if X.format == "csr" else np.diff(X.indptr)
+            if stored.max(initial=0) * weights.max() > self.total / 2:
+                X, origin = shift_full_columns(X.tocsc(), weights)
             offsets, mean = X.T @ weights / self.total, y[0] + weights @ (y - y[0]) / self.total
         penalties = options.penalties(p)
         if options.standardize:
             penalties = penalties * batch.statistics.scales[task, :p] ** 2
         self.charged = penalties > 0
         self.scales = 1 / np.sqrt(np.where(self.charged, penalties, 1.0))
-        values = X.data if data.weights is None and (weights == 1).all() else X.data * self.roots[X.indices]
-        if (self.scales != 1).any():
-            values = values * np.repeat(self.scales, np.diff(X.indptr))
-        self.matrix = sparse.csc_array((values, X.indices, X.indptr), X.shape)
+        self.matrix = _scaled(X, self.roots, self.scales)
         self.offsets, self.centre = offsets * self.scales, np.r_[origin + offsets, mean]
         self.y = (y - mean).T * self.roots
 
@@ -77,13 +75,13 @@ class SparseTask:
 
     @cached_property
     def _primal(self) -> tuple[Callable[[Floats], Floats], Floats]:
-        times, diagonal = _gram_operator(self.matrix.tocsr())
+        times, diagonal = _outer_operator(self.matrix.T)
         sums = self.total * self.offsets
         return lambda v: times(v) - (self.offsets @ v) * sums, diagonal - sums * self.offsets
 
     @cached_property
     def _dual(self) -> tuple[Callable[[Floats], Floats], Floats]:
-        times, diagonal = _gram_operator(self.matrix.T)
+        times, diagonal = _outer_operator(self.matrix)
         # The intercept's direction gets a typical eigenvalue. The solution has no part along it.
         typical = diagonal.mean()
 
@@ -94,23 +92,34 @@ class SparseTask:
         return apply, diagonal
 
 
-def _gram_operator(Z: sparse.csr_array) -> tuple[Callable[[Floats], Floats], Floats]:
-    """Give the map from v to ``Z' Z v``, and that matrix's diagonal."""
-    columns = Z.indices.view(np.uint32) if Z.indices.dtype == np.int32 else Z.indices.astype(np.uint32)
-    rows = Compressed(Z.indptr.astype(np.int64), np.ascontiguousarray(columns), np.ascontiguousarray(Z.data))
-    lanes = 1 << min(max(Z.nnz // max(_LANE_ENTRIES, 16 * Z.shape[1]), 1), 16).bit_length() - 1
-    cuts, parts = (
-        rows.starts.searchsorted(np.arange(lanes + 1) * Z.nnz // lanes),
-        np.empty((lanes, Z.shape[1])),
-    )
+def _outer_operator(Z: Any) -> tuple[Callable[[Floats], Floats], Floats]:
+    """Give the map from v to ``Z Z' v``, and that matrix's diagonal. CSC takes one pass, CSR two."""
+    by_columns = Z.format == "csc"
+    stored = by_length(Z)[0] if by_columns else as_columns(Z.T)
+    cuts = cut_columns(stored, 4 * stored.n)
+    parts = np.empty((len(cuts) - 1, stored.n))
 
     def times(vector: Floats) -> Floats:
-        gram_times(rows, cuts, vector, parts)
-        return parts.sum(axis=0)
+        combine(stored, cuts, vector, by_columns, parts)
+        if by_columns:
+            return parts.sum(axis=0)
+        out = np.empty_like(vector)
+        correlate(stored, cuts, parts.sum(axis=0), out)
+        return out
 
-    diagonal = np.zeros(Z.shape[1])
-    gram_diagonal(rows, diagonal)
+    diagonal = np.zeros(Z.shape[0])
+    add_squares(stored, by_columns, diagonal)
     return times, diagonal
+
+
+def _scaled(X: Any, by_row: Floats, by_column: Floats) -> Any:
+    """Scale the rows and the columns of a CSR or CSC array, without a copy where the scales are 1."""
+    values, (major, minor) = X.data, (by_row, by_column) if X.format == "csr" else (by_column, by_row)
+    if (major != 1).any():
+        values = values * np.repeat(major, np.diff(X.indptr))
+    if (minor != 1).any():
+        values = values * minor[X.indices]
+    return type(X)((values, X.indices, X.indptr), X.shape)
 
 
 def _conjugate_gradients(

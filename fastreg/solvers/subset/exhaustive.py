@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastreg.design.factor import triangle
-from fastreg.design.limits import Floats, Indices, reserve
+from fastreg.design.limits import Floats, Indices, aligned, reserve
 from fastreg.kernels.runtime.threads import thread_count
 from fastreg.kernels.stepwise import Models
 from fastreg.kernels.subset_book import DROPPED, FIXED, FREE
@@ -276,10 +276,10 @@ class Proof:
 
         def chains(levels: int) -> Chains:
             return Chains(
-                _aligned(workers, levels, 3, padded),
+                aligned(workers, levels, 3, padded),
                 np.empty((workers, levels)),
                 np.zeros((workers, 2, levels), np.int64),
-                _aligned(workers, remembered, levels, padded),
+                aligned(workers, remembered, levels, padded),
                 np.full((workers, remembered, levels), -1),
             )
 
@@ -294,11 +294,3 @@ class Proof:
                 np.empty((workers, max(fixed, int(self.layout.widths.max()) + 1), height)),
             ),
         )
-
-
-def _aligned(*shape: int) -> Floats:
-    """Allocate an array that starts on a cache line, so that no vector load straddles two."""
-    size = math.prod(shape)
-    buffer = np.empty(size + 8)
-    start = -buffer.__array_interface__["data"][0] % 64 // 8
-    return buffer[start : start + size].reshape(shape)

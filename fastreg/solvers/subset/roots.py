@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastreg.design.batch import Batch
-from fastreg.design.factor import factorise
+from fastreg.design.factor import factorise, triangle
 from fastreg.design.limits import Floats, Indices, reserve
 from fastreg.kernels.linalg import EPS
 from fastreg.kernels.subset_roots import Roots, factor_products, invert
@@ -94,5 +94,5 @@ def _careful_root(batch: Batch, task: int, fit_intercept: bool) -> tuple[Floats,
     floor = _EXACT if batch.data is not None else 1024 * EPS
     noise = np.append(np.maximum(2 * factor.noise * scales[:-1], EPS) ** 2, floor)
     if len(root) > batch.p:
-        root = np.asarray(np.linalg.qr(root, "r"))
+        root = triangle(root)
     return root, lengths, factor.centre, noise

@@ -97,8 +97,6 @@ def solve_best(batch: Batch, layout: Layout, max_size: Any, scoring: Scoring, op
 
 
 def _narrow(batch: Batch, layout: Layout, options: SubsetOptions) -> Batch:
-    if batch.targets != 1:
-        raise ValueError(f"subset selection takes one response, and these moments hold {batch.targets}")
     if options.method == "backward" and (n := batch.counts.min()) - options.fit_intercept < len(
         layout.columns
     ):
