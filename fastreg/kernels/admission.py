@@ -16,7 +16,7 @@ WIDTH, STORED = 4, 5  # entries of `marks`: the slots in use, and the entries of
 TAKEN = 1e300  # the threshold of a coefficient that can't be admitted (again)
 
 
-class Columns(NamedTuple):
+class TaskColumns(NamedTuple):
     """One task's view of the columns of X."""
 
     X: Matrix
@@ -41,7 +41,7 @@ class WorkingSet(NamedTuple):
 
 
 @kernel
-def add_variable(data: Columns, ws: WorkingSet, it: Iterate, k: int, j: int) -> None:
+def add_variable(data: TaskColumns, ws: WorkingSet, it: Iterate, k: int, j: int) -> None:
     """Admit output k's coefficient of column j, at zero. Column p is the intercept's."""
     X, v = data.X, it.marks[SIZE]
     ws.of.outputs[v], ws.thresholds[k, j] = k, TAKEN
@@ -60,7 +60,7 @@ def add_variable(data: Columns, ws: WorkingSet, it: Iterate, k: int, j: int) -> 
 
 
 @kernel
-def open_set(data: Columns, ws: WorkingSet, it: Iterate, intercepts: int, start: Mat) -> None:
+def open_set(data: TaskColumns, ws: WorkingSet, it: Iterate, intercepts: int, start: Mat) -> None:
     """Begin a task at the coefficients ``start``, a table in the units of X."""
     p = data.X.p
     it.marks[SIZE], it.marks[STORED], it.marks[WIDTH] = 0, 0, 0 if data.screened else p
@@ -80,7 +80,7 @@ def open_set(data: Columns, ws: WorkingSet, it: Iterate, intercepts: int, start:
 
 
 @kernel
-def set_penalties(data: Columns, ws: WorkingSet, it: Iterate, first: int, l1: float, l2: float) -> None:
+def set_penalties(data: TaskColumns, ws: WorkingSet, it: Iterate, first: int, l1: float, l2: float) -> None:
     """Set the penalties of the variables from ``first`` on, and keep their gradients current."""
     for v in range(first, it.marks[SIZE]):
         slot, before = ws.of.slots[v], it.l2[v]
@@ -102,7 +102,7 @@ def tabulate(of: Variables, x: Vec, columns: Ints, coefs: OutMat) -> None:
 
 
 @kernel
-def scan(data: Columns, ws: WorkingSet, slopes: Mat) -> None:
+def scan(data: TaskColumns, ws: WorkingSet, slopes: Mat) -> None:
     """Find the gradient in every coefficient."""
     X = data.X
     clear_table(ws.pulls, X.p)
@@ -147,18 +147,26 @@ def count_above(excess: Mat, level: float) -> int:
 
 @kernel
 def admit(
-    data: Columns, ws: WorkingSet, it: Iterate, l1: float, l2: float, level: float, ahead: float
+    data: TaskColumns,
+    ws: WorkingSet,
+    it: Iterate,
+    l1: float,
+    l2: float,
+    level: float,
+    ahead: float,
+    margin: float,
 ) -> float:
     """Admit the coefficients whose gradient exceeds the penalty by over ``level``, or the worst of them.
 
-    With ``ahead`` the gradient is first carried on along its last change. Return the largest excess.
+    With ``ahead`` the gradient is first carried on along its last change. ``margin`` is a share of the
+    penalty to leave out. Return the largest excess.
     """
     p, size, worst = data.X.p, it.marks[SIZE], 0.0
     for k in range(ws.pulls.shape[0]):
         pulls, earlier, thresholds, excess = ws.pulls[k], ws.earlier[k], ws.thresholds[k], ws.excess[k]
         for j in range(p):
             pull = abs(pulls[j] + ahead * (pulls[j] - earlier[j]))
-            excess[j] = pull - l1 * thresholds[j] if thresholds[j] < TAKEN else 0.0
+            excess[j] = pull - (1.0 - margin) * l1 * thresholds[j] if thresholds[j] < TAKEN else 0.0
         excess[p] = 0.0
     if not count_above(ws.excess, level):
         return 0.0

@@ -11,7 +11,7 @@ from fastreg.kernels.active_set import ActiveSet
 from fastreg.kernels.admission import (
     STORED,
     WIDTH,
-    Columns,
+    TaskColumns,
     WorkingSet,
     admit,
     keep_pulls,
@@ -48,9 +48,10 @@ from fastreg.kernels.scores import (
 
 # Further entries of `marks`, and those of `values`.
 TASK, MODEL, REQUEST, STEPS, FRESH, WASTED, IDLE, STRIKES, LED, MARKS = range(6, 16)
-OBJECTIVE, LOSS, LENGTH, PREDICTED, GAP, BEST, LEVEL, DECREMENT, VALUES = 0, 1, 2, 3, 4, 5, 6, 7, 8
+OBJECTIVE, LOSS, LENGTH, PREDICTED, GAP, BEST, LEVEL, DECREMENT, WORST, VALUES = range(10)
 OPEN, EVALUATE, CURVE = 0, 1, 2  # requests
 RUNNING, CONVERGED, STOPPED, SEPARABLE = 0, 1, 2, 3
+MARGIN = 1.3  # of a step in the penalty: columns that are forecast to come so near to entering are admitted
 
 
 class Settings(NamedTuple):
@@ -67,7 +68,7 @@ class Settings(NamedTuple):
 class Task(NamedTuple):
     """One task under way."""
 
-    data: Columns
+    data: TaskColumns
     alphas: Mat
     least: float
     coefs: OutCube
@@ -155,7 +156,12 @@ def accept(task: Task, ws: WorkingSet, it: Iterate) -> bool:
     it.marks[WASTED] += gap > 0.03 * values[GAP]
     it.marks[IDLE] = 0 if gap < 0.9 * values[BEST] or rise < -noise else it.marks[IDLE] + 1
     it.marks[FRESH], values[BEST] = 0, min(values[BEST], gap)
-    values[OBJECTIVE], values[LOSS], values[GAP] = objective, loss, gap
+    values[OBJECTIVE], values[LOSS], values[GAP], values[WORST] = (
+        objective,
+        loss,
+        gap,
+        max(values[WORST], gap),
+    )
     return True
 
 
@@ -191,7 +197,7 @@ def open_model(task: Task, ws: WorkingSet, it: Iterate, model: int) -> None:
     for v in range(it.marks[SIZE]):
         it.miss[v] = it.x[v] - it.miss[v] if model and it.marks[LED] else 0.0
     it.marks[LED], task.values[OBJECTIVE] = 0, task.values[LOSS] + penalty(it, it.x)
-    task.values[BEST], task.values[DECREMENT] = inf, inf
+    task.values[BEST], task.values[DECREMENT], task.values[WORST] = inf, inf, 0.0
 
 
 @kernel
@@ -230,6 +236,17 @@ def watch(task: Task, it: Iterate, predicted: float, target: float) -> int:
 
 
 @kernel
+def is_hessian_due(task: Task, it: Iterate, cost: float, target: float) -> bool:
+    """Tell whether slow steps have cost as much as a Hessian would, or clearly will at their pace so far."""
+    wasted, values = it.marks[WASTED] + 1.0, task.values
+    best = max(min(values[BEST], values[GAP]), 1e-300)
+    left = it.marks[STEPS] * log(best / target) / max(log(max(values[WORST], best) / best), 1.0)
+    if wasted >= cost:  # a last stretch that is shorter than that is not worth one
+        return it.marks[MODEL] + 1 < len(task.alphas) or left > cost or wasted > 2.0 * cost
+    return 3.0 * wasted >= cost and left > 1.5 * cost and not it.marks[BUILT]
+
+
+@kernel
 def take_step(settings: Settings, task: Task, ws: WorkingSet, it: Iterate, s: ActiveSet) -> int:
     """Ask for the next pass, and return ``RUNNING``, or else say how the search at this penalty ended."""
     marks, values, X = it.marks, task.values, task.data.X
@@ -240,7 +257,7 @@ def take_step(settings: Settings, task: Task, ws: WorkingSet, it: Iterate, s: Ac
     if task.data.screened and (stopping or values[GAP] <= max(target, values[LEVEL])):
         size = marks[SIZE]
         scan(task.data, ws, task.slopes)
-        values[LEVEL] = 0.1 * admit(task.data, ws, it, l1, l2, target, 0.0)
+        values[LEVEL] = 0.1 * admit(task.data, ws, it, l1, l2, target, 0.0, 0.0)
         if marks[SIZE] > size:
             values[GAP], values[BEST], marks[IDLE] = violation(it), inf, 0
     cost, free = hessian_cost(task, it), 0
@@ -251,9 +268,7 @@ def take_step(settings: Settings, task: Task, ws: WorkingSet, it: Iterate, s: Ac
     watching = free > 0 and values[GAP] <= max(1e-8, target) and cost < inf and values[LEVEL] == 0.0
     if stopping or (values[GAP] <= target and not watching):
         return CONVERGED if values[GAP] <= max(target, min(settings.tol, 1e-10)) else STOPPED
-    # A last stretch that is shorter than a Hessian's cost is not worth one.
-    worth = model + 1 < len(task.alphas) or marks[WASTED] >= 2 * cost or log(values[GAP] / target) > cost
-    due = settings.plain or watching or cost < 1.0 or (marks[WASTED] + 1 >= cost and worth)
+    due = settings.plain or watching or is_hessian_due(task, it, cost, target)
     if marks[BUILT] < marks[SIZE] and (cost == inf or X.starts.shape[0]):
         marks[BUILT], marks[FRESH] = 0, 0  # it can't be extended
     if due and not marks[FRESH]:
@@ -310,5 +325,6 @@ def advance(settings: Settings, task: Task, ws: WorkingSet, it: Iterate, s: Acti
                 factorise(it, s, settings.lasso)
         if task.data.screened:
             values[LEVEL] = 0.0
-            admit(task.data, ws, it, l1, l2, 0.0, 1.2 if model else 0.0)
+            margin = min(MARGIN * (1.0 - l1 / max(task.alphas[model, 0], 1e-300)), 0.08)
+            admit(task.data, ws, it, l1, l2, 0.0, 1.2 if model else 0.0, margin)
             keep_pulls(ws, ws.earlier)

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from fastreg.kernels.active_set import ActiveSet
 from fastreg.kernels.admission import (
     WIDTH,
-    Columns,
+    TaskColumns,
     WorkingSet,
     open_set,
 )
 from fastreg.kernels.columns import Matrix
+from fastreg.kernels.compressed import Columns
 from fastreg.kernels.linalg import fill
 from fastreg.kernels.newton import (
     CURVE,
@@ -60,6 +61,7 @@ from fastreg.kernels.scores import (
     curve_dense,
     curve_sparse,
     evaluate,
+    evaluate_by_rows,
     freeze,
     transpose,
 )
@@ -72,7 +74,7 @@ TRIAL = 4  # the table that holds the point to evaluate
 
 
 class Tasks(NamedTuple):
-    """The tasks, and room for their results. See ``Columns`` for the arrays of shape (tasks, p)."""
+    """The tasks, and room for their results. See ``TaskColumns`` for the arrays of shape (tasks, p)."""
 
     y: Mat  # (slabs, n)
     weights: Mat  # (tasks, n), each row summing to 1
@@ -113,20 +115,32 @@ class Arena(NamedTuple):
 
 @kernel
 def make_pass(
-    a: Arena, worker: int, lane: int, task: Task, ws: WorkingSet, sample: Sample, intercepts: int
+    a: Arena,
+    worker: int,
+    lane: int,
+    task: Task,
+    ws: WorkingSet,
+    sample: Sample,
+    by_rows: Columns,
+    intercepts: int,
 ) -> None:
     """Make one lane's share of the pass that is asked for."""
     marks, X, lanes = a.marks[worker], task.data.X, a.losses.shape[1]
     first, last, size, sparse = X.n * lane // lanes, X.n * (lane + 1) // lanes, marks[SIZE], len(X.starts) > 0
     if task.data.screened and not sparse:
         X = Matrix(ws.panel, 1, X.n, X.starts, X.rows, X.n, X.p)
+    if marks[REQUEST] == EVALUATE and len(by_rows.rows):
+        task.losses[lane] = evaluate_by_rows(by_rows, sample, task.table, first, last, task.sums[lane])
+        return
     if marks[REQUEST] == EVALUATE:
         task.losses[lane] = evaluate(
             X, ws.columns, marks[WIDTH], sample, task.table, first, last, task.sums[lane]
         )
         return
+    if sparse and lane:  # one lane makes a sparse Hessian, and the others' shares stay 0
+        return
     if not marks[BUILT]:
-        freeze(sample, first, last)
+        freeze(sample, first, X.n if sparse else last)
     if sparse:
         rows = Transpose(a.ends[worker], a.entries[worker], a.entry_values[worker])
         transpose(X, ws.columns, ws.of, intercepts, size, rows)
@@ -139,7 +153,14 @@ def make_pass(
 
 @kernel
 def work_on_task(
-    settings: Settings, X: Matrix, tasks: Tasks, a: Arena, worker: int, lane: int, budget: float
+    settings: Settings,
+    X: Matrix,
+    by_rows: Columns,
+    tasks: Tasks,
+    a: Arena,
+    worker: int,
+    lane: int,
+    budget: float,
 ) -> float:
     """Make one lane of a pass or, with a lane of -1, advance. See ``run``. Return the budget left."""
     marks, vectors, indices, tables = a.marks[worker], a.vectors[worker], a.indices[worker], a.tables[worker]
@@ -147,7 +168,7 @@ def work_on_task(
     slab, outputs = t // (len(tasks.weights) // len(tasks.y)), tables.shape[1]
     own = Matrix(X.values[slab * X.n * X.row_step :], X.row_step, X.column_step, X.starts, X.rows, X.n, X.p)
     screened = settings.lasso and not settings.plain
-    data = Columns(own, tasks.centres[t], tasks.inverses[t], tasks.l1[t], tasks.l2[t], screened)
+    data = TaskColumns(own, tasks.centres[t], tasks.inverses[t], tasks.l1[t], tasks.l2[t], screened)
     of = Variables(indices[0], indices[1], vectors[0], vectors[1])
     ws = WorkingSet(of, indices[2], indices[3], a.panel[worker], tables[0], tables[1], tables[2], tables[3])
     sample = Sample(
@@ -178,13 +199,13 @@ def work_on_task(
         if marks[REQUEST] == OPEN:
             fill(task.values, 0.0)
             open_set(data, ws, it, settings.intercepts, tasks.starts[t])
-            marks[BUILT], marks[NEWEST], marks[WASTED] = 0, 0, 3 * len(task.alphas) - 3
+            marks[BUILT], marks[NEWEST], marks[WASTED] = 0, 0, 8 * len(task.alphas) - 8
             open_model(task, ws, it, 0)
             task.values[GAP] = inf
             try_step(task, ws, it, 0.0)
         else:
             if lane >= 0 or budget > 0.0:
-                make_pass(a, worker, max(lane, 0), task, ws, sample, settings.intercepts)
+                make_pass(a, worker, max(lane, 0), task, ws, sample, by_rows, settings.intercepts)
                 if lane >= 0:
                     return 0.0
                 budget -= pass_cost(task, it) * (hessian_cost(task, it) if marks[REQUEST] == CURVE else 1.0)
@@ -197,20 +218,41 @@ def work_on_task(
 
 
 @kernel
-def work(settings: Settings, X: Matrix, tasks: Tasks, a: Arena, lanes: int, budget: float, job: int) -> None:
+def work(
+    settings: Settings,
+    X: Matrix,
+    by_rows: Columns,
+    tasks: Tasks,
+    a: Arena,
+    lanes: int,
+    budget: float,
+    job: int,
+) -> None:
     """Do one job of ``run``."""
     worker, lane = 0 if lanes else job, job if lanes else -1
-    while a.marks[worker, TASK] < len(tasks.weights):
-        budget = work_on_task(settings, X, tasks, a, worker, lane, budget)
+    while a.marks[worker, TASK] < len(tasks.weights) and not (lanes and a.marks[0, REQUEST] == OPEN):
+        budget = work_on_task(settings, X, by_rows, tasks, a, worker, lane, budget)
         if budget <= 0.0:
             return
 
 
 @parallel_kernel
-def run(settings: Settings, X: Matrix, tasks: Tasks, a: Arena, lanes: int, budget: float) -> None:
+def run(
+    settings: Settings,
+    X: Matrix,
+    by_rows: Columns,
+    tasks: Tasks,
+    a: Arena,
+    lanes: int,
+    budget: float,
+    turns: int,
+) -> None:
     """Let each worker go on with its tasks, for about ``budget`` multiplications in passes of its own.
 
-    With no budget a worker only takes in a pass that was made for it. With ``lanes``, worker 0's is made.
+    With no budget a worker only takes in a pass that was made for it. With ``lanes``, worker 0's is made in
+    the first turn, and in every other turn from there.
     """
-    for job in prange(max(lanes, a.marks.shape[0])):
-        work(settings, X, tasks, a, lanes, budget, job)
+    for turn in range(turns):
+        sharing = 0 if turn % 2 else lanes
+        for job in prange(max(sharing, a.marks.shape[0])):
+            work(settings, X, by_rows, tasks, a, sharing, budget, job)

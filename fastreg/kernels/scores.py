@@ -11,6 +11,7 @@ import numpy as np
 
 from fastreg.kernels.blas import PLAIN, TRANSPOSED, UPPER, dgemm, dgemv, dsyrk
 from fastreg.kernels.columns import Matrix
+from fastreg.kernels.compressed import Columns, column_axpy, column_dot
 from fastreg.kernels.linalg import dot, fill
 from fastreg.kernels.losses import SQUARED, differentiate, differentiate_softmax
 from fastreg.kernels.runtime.language import Ints, Mat, OutInts, OutMat, OutVec, Vec, kernel
@@ -112,6 +113,15 @@ def clear_table(table: OutMat, width: int) -> None:
 
 
 @kernel
+def turn_to_slopes(sample: Sample, first: int, last: int) -> float:
+    """Replace some rows' scores by their slopes, and return their loss."""
+    y, weights = sample.y[first:last], sample.weights[first:last]
+    if len(sample.slopes) == 1:
+        return differentiate(sample.loss, y, weights, sample.slopes[0, first:last])
+    return differentiate_softmax(y, weights, sample.slopes, first, sample.spare)
+
+
+@kernel
 def evaluate(
     X: Matrix, columns: Ints, width: int, sample: Sample, coefs: Mat, first: int, last: int, sums: OutMat
 ) -> float:
@@ -122,13 +132,30 @@ def evaluate(
         step = X.n if X.starts.shape[0] else max(step, 256)
     while first < last:
         end = min(first + step, last)
-        y, weights = sample.y[first:end], sample.weights[first:end]
         multiply_rows(X, columns, width, coefs, first, end, sample.slopes)
-        if coefs.shape[0] == 1:
-            total += differentiate(sample.loss, y, weights, sample.slopes[0, first:end])
-        else:
-            total += differentiate_softmax(y, weights, sample.slopes, first, sample.spare)
+        total += turn_to_slopes(sample, first, end)
         correlate_rows(X, columns, width, sample.slopes, first, end, sums)
+        first = end
+    return total
+
+
+@kernel
+def evaluate_by_rows(rows: Columns, sample: Sample, coefs: Mat, first: int, last: int, sums: OutMat) -> float:
+    """Do what ``evaluate`` does, from every column of a CSR matrix. It reads each entry from memory once."""
+    total, p = 0.0, rows.n
+    clear_table(sums, p)
+    while first < last:
+        end = min(first + 256, last)
+        for k in range(len(coefs)):
+            own, scores = coefs[k], sample.slopes[k]
+            for i in range(first, end):
+                scores[i] = own[p] + column_dot(rows, i, own)
+        total += turn_to_slopes(sample, first, end)
+        for k in range(len(coefs)):
+            out, slopes = sums[k], sample.slopes[k]
+            for i in range(first, end):
+                column_axpy(rows, i, slopes[i], out)
+                out[p] += slopes[i]
         first = end
     return total
 

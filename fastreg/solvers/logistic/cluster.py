@@ -10,7 +10,7 @@ from fastreg.design.cluster import ClusterBatch
 from fastreg.design.data import Data
 from fastreg.design.limits import Floats
 from fastreg.kernels.newton import EVALUATE, REQUEST, Settings
-from fastreg.kernels.newton_tasks import TRIAL
+from fastreg.kernels.newton_tasks import TRIAL, run
 from fastreg.solvers.logistic.design import Design, LogisticOptions, column_moments, column_units, shifted
 from fastreg.solvers.logistic.engine import allocate, derivatives, drive, pose
 from fastreg.solvers.logistic.problem import LogisticProblem
@@ -47,13 +47,14 @@ class ClusterProblem(LogisticProblem):
         problem = pose(self.design, self.settings._replace(plain=True), alphas, self.starts)
         arena = allocate(problem, 1, 1)
 
-        def make_pass() -> None:
+        def go_on() -> None:
             # The Hessian came with the gradient, so a request for it is already served.
             if arena.marks[0, REQUEST] == EVALUATE:
                 arena.losses[0], arena.sums[0], lower = self.derivatives(arena.tables[0, TRIAL].copy())
                 arena.curvatures[0, 0, : len(lower), : len(lower)] = lower
+            run(*problem, arena, 0, 0.0, 1)
 
-        found = drive(problem, arena, make_pass)
+        found = drive(problem, arena, go_on)
         return Solved(found.coefs, found.reports)
 
 

@@ -47,7 +47,7 @@ class LogisticOptions:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Tasks over X less ``origins``. The arrays of shape (tasks, p) are as in ``admission.Columns``."""
+    """Tasks over X less ``origins``. The arrays of shape (tasks, p) are as in ``admission.TaskColumns``."""
 
     X: Any  # (slabs * n, p), contiguous or CSC
     y: Floats  # (slabs, n)

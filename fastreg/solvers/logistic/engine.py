@@ -7,9 +7,11 @@ import numpy as np
 
 from fastreg.design.batch import as_matrix
 from fastreg.design.limits import Floats, reserve
+from fastreg.design.products import as_columns
 from fastreg.kernels.active_set import SCRATCH_ROWS
 from fastreg.kernels.columns import Matrix
-from fastreg.kernels.newton import CURVE, EVALUATE, MARKS, OPEN, REQUEST, TASK, VALUES, Settings
+from fastreg.kernels.compressed import Columns
+from fastreg.kernels.newton import CURVE, EVALUATE, MARKS, REQUEST, TASK, VALUES, Settings
 from fastreg.kernels.newton_tasks import VECTORS, Arena, Tasks, run
 from fastreg.kernels.quasi_newton import MEMORY, SIZE
 from fastreg.kernels.runtime.threads import thread_count
@@ -19,6 +21,7 @@ from fastreg.solvers.logistic.design import Design
 HESSIAN_LIMIT = 3000  # variables; more than these make do with a diagonal model
 _BUDGET = 1e9  # multiplications between returns to Python
 _LANE_SIZE = 2**17  # entries of X that repay a lane
+_NO_ROWS = Columns(np.empty(0), np.empty(0, np.uint32), np.empty(0, np.int64), 0)
 
 
 class Problem(NamedTuple):
@@ -26,6 +29,7 @@ class Problem(NamedTuple):
 
     settings: Settings
     X: Matrix
+    by_rows: Columns  # a sparse X again, as CSR, where its passes are to be made in lanes
     tasks: Tasks
 
 
@@ -43,7 +47,8 @@ def pose(
         np.full((tasks, models, entries), np.nan),
         np.empty((tasks, models * outputs * trail, X.n)),
     ]
-    return Problem(settings, X, Tasks(*arrays))
+    long = tasks == 1 and not settings.lasso and len(X.rows) > max(_LANE_SIZE, 8 * X.p * outputs)
+    return Problem(settings, X, as_columns(design.X.tocsr().T) if long else _NO_ROWS, Tasks(*arrays))
 
 
 def allocate(problem: Problem, workers: int, lanes: int) -> Arena:
@@ -85,14 +90,12 @@ def allocate(problem: Problem, workers: int, lanes: int) -> Arena:
     return Arena(**arrays)
 
 
-def drive(problem: Problem, arena: Arena, make_pass: Callable[[], None] | None = None) -> Tasks:
-    """Solve every task. ``make_pass`` serves the requests of one worker in place of its own passes."""
-    (tasks, models, _), marks, done = problem.tasks.alphas.shape, arena.marks, 0
+def drive(problem: Problem, arena: Arena, go_on: Callable[[], None]) -> Tasks:
+    """Call ``go_on`` until every task is solved."""
+    (tasks, models, _), done = problem.tasks.alphas.shape, 0
     with Progress(tasks * models, "models") as progress:
-        while marks[:, TASK].min() < tasks:
-            if make_pass and marks[0, REQUEST] != OPEN:
-                make_pass()
-            run(*problem, arena, 0, 0.0 if make_pass else _BUDGET)
+        while arena.marks[:, TASK].min() < tasks:
+            go_on()
             before, done = done, int(np.count_nonzero(problem.tasks.reports[..., 0]))
             progress.advance(done - before)
     return problem.tasks
@@ -102,7 +105,12 @@ def minimise(problem: Problem) -> Tasks:
     """Fill in the problem's results: many tasks a worker each, and one large task in lanes of rows."""
     tasks, lanes = len(problem.tasks.weights), _lanes(problem)
     arena = allocate(problem, min(thread_count(), tasks), lanes)
-    return drive(problem, arena, (lambda: run(*problem, arena, lanes, 0.0)) if lanes > 1 else None)
+    if lanes == 1:
+        return drive(problem, arena, lambda: run(*problem, arena, 0, _BUDGET, 1))
+    size, outputs = min(arena.squares.shape[2], problem.X.n), problem.tasks.starts.shape[1]
+    longest = problem.X.values.size * outputs * 8 + size * size * (problem.X.n + size) // 16  # has a Hessian
+    turns = 2 * int(min(_BUDGET // longest + 1, 8))
+    return drive(problem, arena, lambda: run(*problem, arena, lanes, 0.0, turns))
 
 
 def derivatives(design: Design, settings: Settings, coefs: Floats) -> tuple[float, Floats, Floats]:
@@ -114,10 +122,10 @@ def derivatives(design: Design, settings: Settings, coefs: Floats) -> tuple[floa
     problem = pose(design, settings._replace(lasso=False, plain=True), np.zeros((1, 1, 2)), coefs[None])
     lanes = _lanes(problem)
     arena = allocate(problem, 1, lanes)
-    run(*problem, arena, 0, 0.0)
+    run(*problem, arena, 0, 0.0, 1)
     for request in EVALUATE, CURVE:
         arena.marks[0, REQUEST] = request
-        run(*problem, arena, lanes, 0.0)
+        run(*problem, arena, lanes, 0.0, 1)
     size = arena.marks[0, SIZE]
     return arena.losses.sum(), arena.sums[0].sum(axis=0), arena.curvatures[0, :, :size, :size].sum(axis=0)
 
@@ -125,8 +133,10 @@ def derivatives(design: Design, settings: Settings, coefs: Floats) -> tuple[floa
 def _lanes(problem: Problem) -> int:
     """Count the lanes. Each holds a Hessian. They don't depend on the threads, so neither do the bits."""
     X, tasks, outputs = problem.X, *problem.tasks.starts.shape[:2]
-    width = min(X.p, X.n // 8) if problem.settings.lasso else X.p
+    if len(X.starts):
+        return 2 if len(problem.by_rows.rows) else 1
+    width = min(X.p, X.n // 3) if problem.settings.lasso else X.p
     lanes = min(X.n * (width + 20) * outputs // _LANE_SIZE, X.n // 64)
-    if tasks > 1 or len(X.starts) or lanes < 2:
+    if tasks > 1 or lanes < 2:
         return 1
     return 8 if lanes >= 64 and X.n >= 32 * min(X.p * outputs, HESSIAN_LIMIT) else 2
