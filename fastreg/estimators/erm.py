@@ -69,12 +69,9 @@ class _Erm(LinearModel):
         return ErmOptions.check(batch, self._loss(), vars(self))
 
     def _alphas(self, batch: Batch, values: Values) -> Floats:
-        model = (
-            self
-            if self.alpha is not None
-            else self._with({"alpha": 0.0 if self._loss() == "perceptron" else 1e-4})
-        )
-        return check_numbers("alpha", model._along("alpha", batch, values))
+        if self.alpha is None and "alpha" not in values:
+            return np.full((batch.tasks, 1), 0.0 if self._loss() == "perceptron" else 1e-4)
+        return check_numbers("alpha", self._along("alpha", batch, values))
 
     def _solve(self, batch: Batch, values: Values) -> Fits:
         return self._run(batch, values)[1]
@@ -88,11 +85,12 @@ class _Erm(LinearModel):
     def _fit_batch(self, batch: Batch) -> None:
         found, fits = self._run(batch, {})
         self._adopt(fits, batch.features, batch)
-        # A class whose run ended early keeps its last objective.
-        steps = found.steps[0, 0].astype(np.int64)
-        places = np.minimum(np.arange(steps.max() + 1), steps[:, None])[:, None]
-        histories = np.take_along_axis(found.history[0, 0], places, 2).sum(axis=0)
-        self.history_, self.n_iter_, self._memory = histories[0], int(steps.max()), found.memory
+        self.n_iter_, self._memory = int(found.steps.max()), found.memory
+        histories = found.history[0, 0, :, :, : self.n_iter_ + 1].copy()
+        for own, last in zip(histories, found.steps[0, 0].astype(np.int64).tolist()):
+            own[:, last + 1 :] = own[:, last, None]  # a class whose run ended early keeps its last objective
+        histories = histories.sum(axis=0)
+        self.history_ = histories[0]
         self.converged_ = bool(found.converged.all())
         self.__dict__.pop("validation_history_", None)
         if self.early_stopping:
@@ -144,9 +142,7 @@ def _takes_chunks(model: _Erm) -> bool:
 
 def _as_fits(found: Descent, alphas: Floats) -> Fits:
     coefs = found.coefs[..., :-1]
-    return Fits(
-        coefs, found.coefs[..., -1], np.count_nonzero(coefs, axis=(2, 3)).astype(float), {"alpha": alphas}
-    )
+    return Fits(coefs, found.coefs[..., -1], (coefs != 0).sum(axis=(2, 3), dtype=float), {"alpha": alphas})
 
 
 def _relabelled(batch: Batch, classes: Any) -> Batch:

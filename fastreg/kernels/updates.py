@@ -6,22 +6,27 @@ and reach a coefficient only when a row holds its column. The result is that of 
 """
 
 from math import sqrt
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
+from fastreg.kernels.compressed import Columns, RowNumbers, column_axpy, column_dot
 from fastreg.kernels.linalg import axpy, fill
 from fastreg.kernels.losses import shrink, slope, value
-from fastreg.kernels.runtime.language import Array, Ints, Mat, OutMat, OutVec, Vec, kernel, prefetch
-
-Positions = Annotated[NDArray[np.uint32], Array("uint32", 1)]
+from fastreg.kernels.runtime.language import (
+    Ints,
+    Mat,
+    OutMat,
+    OutVec,
+    Vec,
+    inline_kernel,
+    kernel,
+    prefetch,
+)
 
 DESCENT, ADAM, ADAMW = 0, 1, 2
 CONSTANT, INVERSE_SQRT, INVERSE, ADAPTIVE = 0, 1, 2, 3
 MEASURE, GATHER, LEARN = 0, 1, 2  # a sweep adds up the loss, the gradient too, or also takes steps
 LOSS, MISTAKES, STEP, UPDATES = 0, 1, 2, 3  # the first entries of a run's `state`
-AHEAD = 4  # rows between asking for one from memory and using it
+AHEAD = 3  # rows between asking for one from memory and using it
 FETCHED = 512  # the most entries of a row to ask for: the CPU's own prefetcher follows longer ones
 
 
@@ -30,7 +35,7 @@ class Rows(NamedTuple):
 
     values: Vec
     starts: Ints
-    columns: Positions
+    columns: RowNumbers
     n: int  # rows in one slab
     p: int
 
@@ -152,14 +157,15 @@ def sweep_dense(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: i
     count, p, l1, l2, loss, mistakes = len(sweep.order), X.p, run.l1, run.l2, 0.0, 0.0
     start, pace = first // sweep.size * sweep.size, 1.0 / ((count + sweep.size - 1) // sweep.size)
     plain = sweep.mode == LEARN and sweep.size == 1 and rule.method == DESCENT and rule.momentum == 0.0
-    lines = (min(p, FETCHED) + 14) // 8
+    lines = min(p, FETCHED) // 8 + 1
     for place in range(first, last):
         i, end = sweep.order[place], min(start + sweep.size, count)
         later = sweep.order[min(place + AHEAD, count - 1)]
         prefetch(sweep.y[later:])
         prefetch(sweep.weights[later:])
+        ahead = X.values[later * p :]
         for line in range(lines // 2):  # a whole row at once would fill the CPU's queue, and stall it
-            prefetch(X.values[later * p + min(8 * line, p) :])
+            prefetch(ahead[8 * line :])
         x, now, before = X.values[i * p :], 0.0, 0.0
         for j in range(p):
             z = (x[j] - centres[j]) * inverses[j]
@@ -167,7 +173,7 @@ def sweep_dense(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: i
             now += z * coef[j]
             before += z * mark[j]
         for line in range(lines // 2, lines):
-            prefetch(X.values[later * p + min(8 * line, p) :])
+            prefetch(ahead[8 * line :])
         y, weight, before = label(sweep.y[i], sweep.positive), sweep.weights[i], before + mark[p]
         loss += weight * value(rule.loss, before, y)
         mistakes += before * (2.0 * y - 1.0) <= 0.0
@@ -217,6 +223,47 @@ def measure_sparse(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last
     run.state[LOSS], run.state[MISTAKES] = loss, mistakes
 
 
+@inline_kernel
+def fetch_sparse(X: Rows, sweep: Sweep, place: int) -> None:
+    """Ask memory for the row that comes a little after ``place``, and for where a still later one lies."""
+    later = sweep.order[min(place + 2 * AHEAD, len(sweep.order) - 1)]
+    prefetch(sweep.y[later:])
+    prefetch(sweep.weights[later:])
+    prefetch(X.starts[later:])
+    later = sweep.order[min(place + AHEAD, len(sweep.order) - 1)]
+    start = X.starts[later]
+    end = min(X.starts[later + 1], start + FETCHED)
+    for line in range(start // 8, end // 8 + 1):
+        prefetch(X.values[8 * line :])
+    for line in range(start // 16, end // 16 + 1):
+        prefetch(X.columns[16 * line :])
+
+
+@kernel
+def learn_plainly(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: int) -> None:
+    """Do what ``sweep_sparse`` does in its usual case: a row at a time, with one scale and no l1 term."""
+    coef, state, factors, inverse, ridge = (
+        run.coef,
+        run.state,
+        run.pending[1],
+        run.inverses[0],
+        run.rates[1, 0],
+    )
+    rows, pace = Columns(X.values, X.columns, X.starts, X.p), 1.0 / len(sweep.order)
+    for place in range(first, last):
+        fetch_sparse(X, sweep, place)
+        i, step = sweep.order[place], step_size(rule.schedule, state[STEP], state[UPDATES] * pace)
+        score = column_dot(rows, i, coef) * (inverse * factors[0]) + coef[X.p]
+        pull = -step * sweep.weights[i] * slope(rule.loss, score, label(sweep.y[i], sweep.positive))
+        state[UPDATES] += 1.0
+        factors[0] *= 1.0 - step * ridge
+        if factors[0] < 1e-30:
+            settle(rule, run)
+        if pull != 0.0:
+            coef[X.p] += pull * run.row[X.p]
+            column_axpy(rows, i, pull * (inverse / factors[0]), coef)
+
+
 @kernel
 def sweep_sparse(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: int) -> None:
     """Gather or learn as ``sweep_dense`` does, on sparse rows. Learning measures no loss."""
@@ -227,14 +274,7 @@ def sweep_sparse(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: 
     out = coef if lazy else run.gradient
     for place in range(first, last):
         i, end = sweep.order[place], min(start + sweep.size, count)
-        later = sweep.order[min(place + 2 * AHEAD, count - 1)]
-        prefetch(sweep.y[later:])
-        prefetch(sweep.weights[later:])
-        prefetch(X.starts[later:])
-        later = sweep.order[min(place + AHEAD, count - 1)]
-        for entry in range(X.starts[later], min(X.starts[later + 1] + 7, X.starts[later] + FETCHED), 8):
-            prefetch(X.values[min(entry, len(X.values)) :])
-            prefetch(X.columns[min(entry, len(X.values)) :])
+        fetch_sparse(X, sweep, place)
         values, columns, now = X.values[X.starts[i] : X.starts[i + 1]], X.columns[X.starts[i] :], 0.0
         if run.uniform and not (lazy and rule.lasso):
             for e in range(len(values)):
@@ -290,7 +330,9 @@ def sweep_sparse(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: 
 @kernel
 def sweep_half(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: int, half: int) -> None:
     """Do one of the two jobs of a sweep over sparse rows. They can run side by side."""
-    if half == 0 and sweep.mode != MEASURE:
+    if half == 0 and sweep.mode == LEARN and sweep.size == 1 and rule.lazy and run.uniform and not rule.lasso:
+        learn_plainly(X, rule, run, sweep, first, last)
+    elif half == 0 and sweep.mode != MEASURE:
         sweep_sparse(X, rule, run, sweep, first, last)
     elif half == 1 and sweep.mode != GATHER:
         measure_sparse(X, rule, run, sweep, first, last)

@@ -27,14 +27,13 @@ from fastreg.kernels.epochs import (
     Runs,
     run_epochs,
 )
-from fastreg.kernels.profiles import profile
+from fastreg.kernels.profiles import FACTS, Terms, choose_coordinates, describe_responses
 from fastreg.kernels.runtime.threads import thread_count, use_threads
 from fastreg.kernels.updates import ADAM, ADAMW, DESCENT, LOSS, STEP, Rows, Rule
 from fastreg.progress import Progress
 from fastreg.solvers.erm.options import LOSSES, SCHEDULES, Descent, ErmOptions
 
 _METHODS = {"gd": DESCENT, "sgd": DESCENT, "adam": ADAM, "adamw": ADAMW}
-_PROFILED_ROWS = 1024  # enough to scale the steps by
 _SHARED = 2**17  # stored entries from which a second thread measures a lone run's loss
 _BUDGET = 10**8  # entries of X between returns to Python
 
@@ -57,16 +56,18 @@ def descend(
     reserve(count * (9 * p + 2 * entries), f"{count} run(s) of {options.solver}")
     X = data.raw.tocsr() if data.sparse else _row_major(data.raw)
     y, (weights, held) = data.y.reshape(batch.slabs, -1), _hold_out(batch, options, weights)
-    rows = np.count_nonzero(weights, axis=1)
-    weights = weights * (rows / weights.sum(axis=1))[:, None]
+    rows = (weights > 0).sum(axis=1, keepdims=True)
+    weights = weights * (rows / weights.sum(axis=1, keepdims=True))
+    stored = _as_rows(X, batch.slabs)
     if memory is None:
         plain = weights if options.class_weight is None else batch.weights * (weights > 0)
-        memory = _begin(_as_rows(X, batch.slabs), y, plain, options, alphas, outputs)
+        memory = _begin(stored, y, plain, options, alphas, outputs)
     else:
         memory = memory | {name: memory[name].copy() for name in ("vectors", "state")}
+        memory["state"][:, [STATUS, EPOCH, WAITED]] = 0
     columns, vectors, state = memory["columns"], memory["vectors"], memory["state"]
-    state[:, [STATUS, EPOCH, WAITED]] = 0
-    X = _as_rows(_stored_in_full(X, columns[:, 0, :p].any(axis=0)) if data.sparse else X, batch.slabs)
+    if data.sparse and columns[:, 0].any():
+        stored = _as_rows(_stored_in_full(X, columns[:, 0, :p].any(axis=0)), batch.slabs)
 
     lazy = data.sparse and options.solver == "sgd" and not options.momentum
     method, schedule, lasso = _METHODS[options.solver], SCHEDULES[options.schedule], bool(columns[:, 2].any())
@@ -90,7 +91,7 @@ def descend(
         state,
         history,
     )
-    _drive(X, rule, plan, runs)
+    _drive(stored, rule, plan, runs)
     if (state[:, STATUS] == DIVERGED).any():
         step = state[state[:, STATUS].argmax(), STEP]
         raise ValueError(
@@ -101,10 +102,10 @@ def descend(
     coefs = vectors[:, 0].reshape(-1, outputs, p + 1) * columns[:, None, 1]
     coefs[..., p] -= np.vecdot(coefs, columns[:, None, 0])
     report = state.T.reshape(-1, tasks, models, outputs)
-    least = log(2) * weights.min(axis=1, where=weights > 0, initial=np.inf) / rows
-    separable = (
-        (report[LOSS] < least[:, None, None]) & (alphas == 0)[..., None] & (options.loss == "logistic")
-    )
+    separable = np.zeros(report.shape[1:], bool)
+    if options.loss == "logistic":
+        least = log(2) * weights.min(axis=1, where=weights > 0, initial=np.inf, keepdims=True) / rows
+        separable = (report[LOSS] < least[..., None]) & (alphas == 0)[..., None]
     return Descent(
         coefs.reshape(tasks, models, outputs, -1),
         report[EPOCH],
@@ -144,69 +145,26 @@ def _begin(
     X: Rows, y: Floats, weights: Floats, options: ErmOptions, alphas: Floats, outputs: int
 ) -> dict[str, Any]:
     """Choose each model's coordinates, and start its runs at zero."""
-    (tasks, models), p = alphas.shape, X.p
-    columns = np.zeros((tasks, models, 4, p + 1))
-    centres, inverses, l1, l2 = (columns[:, :, index, :p] for index in range(4))
-    columns[:, :, 1] = 1.0
-    ridge = alphas[..., None] * (1 - options.l1_ratio) * options.factors
-    if options.step_size is None or options.standardize:
-        centres[:], scales = (values[:, None] for values in _scales(X, weights, len(y), options))
-        if options.standardize:
-            inverses[:] = 1 / scales
-        else:  # a power of two keeps the groups few, and a stiff penalty counts as spread
-            inverses[:] = np.ldexp(1.0, -(np.frexp(scales * scales + ridge)[1] // 2))
-    units = 1.0 if options.standardize else inverses
-    np.multiply(alphas[..., None] * options.l1_ratio * options.factors, units, out=l1)
-    np.multiply(ridge, units * units, out=l2)
-
-    vectors, state = (
-        np.zeros((tasks, models * outputs, 4, p + 1)),
-        np.zeros((tasks * models * outputs, STATE)),
-    )
-    state[:, STEP], spreads = options.step_size or 0.0, np.ones(tasks)
+    (tasks, models), p, automatic = alphas.shape, X.p, options.step_size is None
+    terms = Terms(
+        np.ascontiguousarray(alphas), options.factors, options.l1_ratio, options.fit_intercept,
+        options.standardize, automatic,
+    )  # fmt: skip
+    columns, runs = np.empty((tasks * models, 4, p + 1)), tasks * models * outputs
+    choose_coordinates(X, weights, len(y), terms, np.empty((FACTS, p)), columns)
+    vectors, state, spreads = np.zeros((runs, 4, p + 1)), np.zeros((runs, STATE)), np.ones(tasks)
+    state[:, STEP] = options.step_size or 0.0
     if options.loss == "squared":
         means, spreads = response_units(y, weights, options.fit_intercept)
-        vectors[:, :, 0, p] = means[:, None] * (options.step_size is None)
-    return {
-        "columns": columns.reshape(-1, 4, p + 1),
-        "units": spreads,
-        "vectors": vectors.reshape(-1, 4, p + 1),
-        "state": state,
-    }
+        vectors[:, 0, p] = means.repeat(models) if automatic else 0.0
+    return {"columns": columns, "units": spreads, "vectors": vectors, "state": state}
 
 
 def response_units(y: Floats, weights: Floats, centred: bool) -> tuple[Floats, Floats]:
     """Give each task's mean of y, or 0, and its root mean square about that, or 1 for want of any."""
-    y, weights = np.repeat(y, len(weights) // len(y), axis=0), weights / weights.sum(axis=1, keepdims=True)
-    origins = np.take_along_axis(y, weights.argmax(axis=1, keepdims=True), 1)
-    means = (origins[:, 0] + np.vecdot(weights, y - origins)) * centred
-    spreads = np.sqrt(np.vecdot(weights, np.square(y - means[:, None])))
-    return means, np.where(spreads > 0, spreads, 1.0)
-
-
-def _scales(X: Rows, weights: Floats, slabs: int, options: ErmOptions) -> tuple[Floats, Floats]:
-    """Give each task's centres and scales, the same whether X is dense or sparse.
-
-    Only a column that is mostly non-zero is centred. Unless ``standardize`` asks for its standard deviation,
-    a mostly zero column takes the size of its non-zero entries, and their usual size if that is close.
-    """
-    found = np.zeros((len(weights), X.p, 5))
-    stride = 1 if options.standardize else max(int(np.count_nonzero(weights[0])) // _PROFILED_ROWS, 1)
-    profile(X, weights, slabs, stride, found)
-    share, count, origin, offset, variance = found.transpose(2, 0, 1).copy()
-    mean, full = origin + offset, share > 0.5
-    squares = variance + mean * mean
-    variance = share * (variance + (1 - share) * mean * mean)
-    centres = share * mean * (full & options.fit_intercept)
-    if options.standardize:
-        return centres, np.sqrt(np.where(variance > 0, variance, 1.0))
-    if options.fit_intercept:
-        squares = np.where(full, variance, squares)
-    thin = ~full & (count > 0)
-    logs = np.log(squares, out=np.zeros(squares.shape), where=thin & (squares > 0))
-    usual = np.exp(np.vecdot(logs, count) / np.maximum(np.vecdot(thin, count), 1))[:, None]
-    usual_too = ~full & (squares < 256 * usual) & ((squares > usual / 256) | (count < 8))
-    return centres, np.sqrt(np.where(usual_too | (squares == 0), usual, squares))
+    means, spreads = np.empty(len(weights)), np.empty(len(weights))
+    describe_responses(y, weights, centred, means, spreads)
+    return means, spreads
 
 
 def _groups(columns: Floats, is_sparse: bool, lazy: bool) -> tuple[Any, Any, Floats]:
@@ -237,9 +195,10 @@ def _hold_out(batch: Batch, options: ErmOptions, weights: Floats) -> tuple[Float
 
 
 def _row_major(X: Any) -> Floats:
-    if X.dtype != np.float64 or not X.flags.c_contiguous:
-        reserve(X.size, "a float64 copy of X in row order")
-    return np.require(X, np.float64, ["C", "A"])
+    if X.dtype == np.float64 and X.flags.c_contiguous and X.flags.aligned:
+        return np.asarray(X)
+    reserve(X.size, "a float64 copy of X in row order")
+    return np.array(X, np.float64, order="C")
 
 
 def _as_rows(X: Any, slabs: int) -> Rows:
@@ -252,8 +211,6 @@ def _as_rows(X: Any, slabs: int) -> Rows:
 
 def _stored_in_full(X: Any, columns: Any) -> Any:
     """Store the zeros of the columns that are to be centred, which are mostly non-zero anyway."""
-    if not columns.any():
-        return X
     table, (n, full) = X.tocoo(), (X.shape[0], np.flatnonzero(columns))
     places = np.r_[table.row, np.repeat(np.arange(n), len(full))], np.r_[table.col, np.tile(full, n)]
     return sparse.csr_array((np.r_[table.data, np.zeros(n * len(full))], places), X.shape)
