@@ -153,10 +153,7 @@ def test_sparse_forward(compare):
     compare(lambda: fr.subset_path(X, y, last, "forward"), peers, accuracy=lambda fit: rss_of(X, y, fit)[-1])
 
 
-CRASHES = pytest.mark.xfail(raises=RuntimeError, reason="l0learn can crash on a matrix this large")
-
-
-@pytest.mark.parametrize("name", [pytest.param("1000x10000", marks=CRASHES), "300x5000", "riboflavin"])
+@pytest.mark.parametrize("name", ["1000x10000", "300x5000", "riboflavin"])
 def test_wide_swap(compare, name):
     """The accuracy is the mean, over a contender's sizes, of its RSS over fastreg's, less 1."""
     X, y = problems.dense(300, 5000, "ar", 0.7) if name == "300x5000" else problems.lasso(name)[:2]
@@ -168,7 +165,9 @@ def test_wide_swap(compare, name):
         kept = (sizes > 0) & (sizes <= last)
         return np.mean(rss_of(X, y, fit)[kept] / ours[sizes[kept]]) - 1
 
-    peers = {"L0Learn": Peer("l0learn.path", X=X, y=y, max_size=last)}
+    peers = {"L0Learn in R": Peer("l0learn_r.path", X=X, y=y, max_size=last)}
+    if name != "1000x10000":  # the Python package crashes on a matrix this large
+        peers["L0Learn"] = Peer("l0learn.path", X=X, y=y, max_size=last)
     compare(lambda: fr.subset_path(X, y, last, "swap"), peers, accuracy=accuracy)
 
 

@@ -23,6 +23,8 @@ _BLOCK_SIZE = 2**22  # entries of X, or of the scores, held at a time
 def squared_error(scores: Floats, y: Floats) -> Floats:
     """Give the squared error of each row and model, averaged over the targets."""
     residuals = scores - y[:, None]
+    if y.shape[1] == 1:
+        return np.square(residuals[..., 0])
     return np.einsum("imt,imt->im", residuals, residuals) / y.shape[1]
 
 

@@ -94,7 +94,7 @@ class FoldMoments:
     def __init__(self, q: int, k: int, seed: int, first_row: int) -> None:
         self.k, self.seed, self.next_row = k, seed, first_row
         self.counts, self.running = np.zeros(k, np.int64), RunningMoments(k, q)
-        self.order, self.ones = np.empty(0, np.int64), np.empty(0)
+        self.rows, self.weights = np.empty((2, 0), np.int64), np.empty((2, 0))  # as they come, and as dealt
 
     def add(self, data: Data) -> None:
         """Add a chunk from ``read_chunk``."""
@@ -113,18 +113,19 @@ class FoldMoments:
             require_finite("X", data.raw, data.features)
 
     def _deal(self, n: int, weights: Any) -> RowSets:
-        positive = None if weights is None else np.flatnonzero(weights)
-        count = n if positive is None else len(positive)
-        if count > len(self.ones):  # kept, because fresh pages would cost a narrow X more than its products
-            self.order, self.ones = np.arange(count), np.ones(count)
-        starts, rows = np.array([0, count]), self.order[:count]
+        count = n if weights is None else int(np.count_nonzero(weights))
+        if count > self.rows.shape[1]:  # kept: fresh pages would cost a narrow X more than its products
+            self.rows, self.weights = np.tile(np.arange(count), (2, 1)), np.ones((2, count))
+        rows = self.rows[0, :count] if weights is None else np.flatnonzero(weights)
+        sets = RowSets(
+            np.array([0, count]), rows, self.weights[0, :count] if weights is None else weights[rows]
+        )
         if self.k > 1:
             labels = deal(count, self.k, self.seed, self.next_row)
             starts = np.append(0, np.bincount(labels, minlength=self.k).cumsum())
-            sort_by_label(labels, starts.copy(), rows)
-        self.counts += starts[1:] - starts[:-1]
+            dealt = RowSets(starts, self.rows[1, :count], self.weights[1, :count])
+            sort_by_label(labels, sets.rows, sets.weights, starts.copy(), dealt.rows, dealt.weights)
+            sets = dealt
+        self.counts += sets.starts[1:] - sets.starts[:-1]
         self.next_row += count
-        if positive is None:
-            return RowSets(starts, rows, self.ones[:count])
-        rows = positive[rows]
-        return RowSets(starts, rows, weights[rows])
+        return sets

@@ -103,14 +103,11 @@ def fold_labels(data: Data, rows: Indices, splitting: Splitting, repeat: int = 0
 
 def partition(batch: Batch, labels: list[Indices], k: int) -> RowBatch:
     """Cut each task into k parts, by a label for each of its rows."""
-    rows, weights = map(_joined, zip(*map(batch.rows, range(batch.tasks))))
-    cells = _joined([task * k + own if task else own for task, own in enumerate(labels)])
-    starts = np.r_[0, np.cumsum(np.bincount(cells, minlength=batch.tasks * k))]
-    order = np.empty(len(cells), np.int64)
-    sort_by_label(cells, starts.copy(), order)
-    return RowBatch(
-        batch.require_rows("splitting"), RowSets(starts, rows[order], weights[order]), batch.slabs
-    )
+    starts = np.concatenate([[0], *(np.bincount(own, minlength=k) for own in labels)]).cumsum()
+    sets = RowSets(starts, np.empty(starts[-1], np.int64), np.empty(starts[-1]))
+    for task, (own, ends) in enumerate(zip(labels, starts[:-1].reshape(-1, k).copy())):
+        sort_by_label(own, *batch.rows(task), ends, sets.rows, sets.weights)
+    return RowBatch(batch.require_rows("splitting"), sets, batch.slabs)
 
 
 def split(batch: Batch, splitting: Splitting) -> Iterator[Split]:
@@ -138,7 +135,7 @@ def split(batch: Batch, splitting: Splitting) -> Iterator[Split]:
 
 def _dealt_splits(batch: Batch, data: Data, splitting: Splitting) -> Iterator[Split]:
     for repeat in range(splitting.n_repeats):
-        labels, k = _task_labels(batch, data, splitting, repeat)
+        labels, k = task_labels(batch, data, splitting, repeat)
         piece = _piece(batch)
         if 1 < k <= piece:
             parts = partition(batch, labels, k)
@@ -153,7 +150,7 @@ def _dealt_splits(batch: Batch, data: Data, splitting: Splitting) -> Iterator[Sp
             yield Split(Union(parts, 1 - held), Union(parts, held))
 
 
-def _task_labels(batch: Batch, data: Data, splitting: Splitting, repeat: int) -> tuple[list[Indices], int]:
+def task_labels(batch: Batch, data: Data, splitting: Splitting, repeat: int) -> tuple[list[Indices], int]:
     """Give ``fold_labels`` for each task. Without groups or classes, they depend on its size alone."""
     plain = data.groups is None and data.classes is None
     keys = batch.counts.tolist() if plain else list(range(batch.tasks))
@@ -192,10 +189,6 @@ def _given_splits(batch: Batch, splits: list[list[tuple[Indices, Indices]]]) -> 
 def _piece(batch: Batch) -> int:
     n, q = int(batch.counts.max()), batch.p + batch.targets
     return max(min(_PIECE_FOLDS, max(_PIECE_SIZE, n * q) // (batch.tasks * min(q, 2 * n) ** 2)), 2)
-
-
-def _joined(arrays: Any) -> Any:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def _deal_classes(strata: Floats, k: int, seed: int | None) -> Indices:

@@ -18,11 +18,11 @@ from fastreg.design.chunks import (
     unpack,
 )
 from fastreg.design.cluster import ClusterBatch
-from fastreg.design.data import Response, check_data
+from fastreg.design.data import Response, check_data, check_response, read_matrix, require_finite
 from fastreg.design.features import UNPENALISED, Coding, Features
 from fastreg.design.limits import Floats, Indices, check_count, check_seed
 from fastreg.design.partitions import is_lazy
-from fastreg.design.rows import merge, pool, writable
+from fastreg.design.rows import is_finite, merge, pool, writable
 from fastreg.display import Result, table
 from fastreg.kernels.moments import Stack
 from fastreg.kernels.runtime.threads import use_threads
@@ -255,6 +255,10 @@ def _check_folds(folds: int | None) -> int:
     return 1 if folds is None else check_count("folds", folds, 2)
 
 
+def _is_tall(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and X.ndim == 2 and X.size > 2**18 and X.shape[1] <= 256
+
+
 def check_input(
     X: Any,
     y: Any,
@@ -262,8 +266,19 @@ def check_input(
     response: Response = "number",
     coding: Coding = UNPENALISED,
     groups: Any = None,
+    by_moments: bool = False,
 ) -> Batch:
-    """Turn whatever a caller passes as training data into a batch of one task."""
+    """Turn whatever a caller passes as training data into a batch of one task.
+
+    ``by_moments`` says that the method starts from the moments of tall data. A NaN shows in those, which
+    saves a pass over X.
+    """
+    if by_moments and sample_weight is None and _is_tall(X):
+        raw, features = read_matrix(X, coding)
+        batch = RowBatch(check_response(raw, features, y, None, response, groups))
+        if not is_finite(batch.moments):
+            require_finite("X", raw, features)
+        return batch
     if not isinstance(X, Moments) and not is_lazy(X):
         return RowBatch(check_data(X, y, sample_weight, response, coding, groups))
     if groups is not None:

@@ -71,6 +71,11 @@ def empty_stack(sets: int, q: int) -> Stack:
     return Stack(np.zeros(sets), np.zeros((sets, q)), np.zeros((sets, q)), np.zeros((sets, q, q)))
 
 
+def is_finite(stack: Stack) -> bool:
+    """Tell whether every entry that went into some moments was finite, and its square too."""
+    return bool(np.einsum("tjj->", stack.cross) + np.vdot(stack.origin, stack.origin) < 1e300)
+
+
 def writable(*fields: Floats) -> Stack:
     """Make a stack of arrays that a pickle or a worker may have left read-only, which kernels refuse."""
     return Stack(*(np.require(field, requirements=["C", "A", "W"]) for field in fields))
@@ -123,10 +128,7 @@ class RunningMoments:
 
     def is_finite(self) -> bool:
         """Tell whether every entry so far was finite, and its square too."""
-        return all(
-            np.einsum("tjj->", stack.cross) + np.vdot(stack.origin, stack.origin) < 1e300
-            for stack in self.stacks.values()
-        )
+        return all(map(is_finite, self.stacks.values()))
 
     def total(self) -> Stack:
         """Give the moments of each set."""

@@ -59,6 +59,7 @@ class BayesianLinearRegression(Regressor):
     (array([1.]), array([[0.25]]))
     """
 
+    _starts_from_moments = True
     _path_parameters = ("prior_variance", "noise_variance")
 
     def __init__(

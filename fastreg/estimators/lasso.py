@@ -53,6 +53,7 @@ class ElasticNet(Regressor):
     array([1.1818])
     """
 
+    _starts_from_moments = True
     _response = "numbers"
     _path_parameters: ClassVar[tuple[str, ...]] = ("alpha", "relax")
 

@@ -106,6 +106,7 @@ class LinearRegression(Intervals):
     (array([2.2]), array([0.79, 0.42]))
     """
 
+    _starts_from_moments = True
     _response = "numbers"
 
     def __init__(

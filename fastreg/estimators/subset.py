@@ -83,6 +83,7 @@ class BestSubset(_Subset):
     (array([2, 5]), True)
     """
 
+    _starts_from_moments = True
     _path_parameters = ("size", "alpha")
 
     def __init__(

@@ -263,6 +263,23 @@ def anticipate(q: Quadratic, s: ActiveSet, alpha: float, forecast: Vec) -> None:
 
 
 @kernel
+def glide(q: Quadratic, s: ActiveSet, alpha: float, before: Vec, reach: float, forecast: Vec) -> bool:
+    """Go on along the line from ``before`` without a solve, and tell whether it had no kink to stop it."""
+    kinks, coef = 0, s.coef[: len(q.target)]
+    for j in range(len(coef)):
+        ahead = coef[j] + reach * (coef[j] - before[j])
+        stays = (before[j] * coef[j] > 0.0) & (ahead * coef[j] > 0.0)
+        idle = (before[j] == 0.0) & (s.signs[j] == 0.0) & (abs(forecast[j]) <= alpha * q.l1[j])
+        kinks += not (stays | idle)
+    if kinks:
+        return False
+    for j in range(len(coef)):
+        coef[j] += reach * (coef[j] - before[j])
+    find_gradient(q, s.order[: s.count[0]], coef, s.gradient)
+    return True
+
+
+@kernel
 def unshrink(q: Quadratic, s: ActiveSet, out: OutVec) -> bool:
     """Write the lasso's least-squares refit to ``out``. Tell whether it is well enough conditioned."""
     step, sound = s.scratch[1, : s.count[0]], True

@@ -1,9 +1,12 @@
-"""Column access to dense and sparse matrices, and weighted column statistics."""
+"""Column access to dense and sparse matrices, weighted column statistics, and sums along rows."""
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fastreg.kernels.linalg import dot, fill
 from fastreg.kernels.runtime.language import (
+    Cube,
     Ints,
     Mat,
     OutMat,
@@ -117,3 +120,22 @@ def sum_squares(values: Vec, sums: OutVec) -> None:
     """Sum the squares of each of ``len(sums)`` equal parts of ``values``."""
     for part in prange(sums.shape[0]):
         square_share(values, sums, part)
+
+
+@kernel
+def score_run(X: Matrix, owners: Ints, coefs: Cube, intercepts: Mat, first: int, out: OutMat) -> None:
+    """Do ``STRIP`` rows of ``score_by_owner``."""
+    for i in range(first, min(first + STRIP, X.n)):
+        row = X.values[i * X.row_step :]
+        for k in range(out.shape[1] if owners[i] >= 0 else 0):
+            coef, total = coefs[owners[i], k], intercepts[owners[i], k]
+            for j in range(X.p):
+                total += coef[j] * row[np.uint64(j * X.column_step)]
+            out[i, k] = total
+
+
+@parallel_kernel
+def score_by_owner(X: Matrix, owners: Ints, coefs: Cube, intercepts: Mat, out: OutMat) -> None:
+    """Score each dense row with the model that owns it, if any. ``coefs`` is (models, outputs, p)."""
+    for run in prange((X.n + STRIP - 1) // STRIP):
+        score_run(X, owners, coefs, intercepts, run * STRIP, out)

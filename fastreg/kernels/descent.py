@@ -1,8 +1,22 @@
 """Cyclic coordinate descent for the problem of ``active_set``, with covariance updates."""
 
 from fastreg.kernels.active_set import ActiveSet, Quadratic, duality_gap, find_gradient
+from fastreg.kernels.lasso import (
+    COEF,
+    GRADIENT,
+    L1,
+    L2,
+    NORMS,
+    SIGNS,
+    TARGET,
+    ActiveSets,
+    Quadratics,
+    Rules,
+    Solutions,
+    record,
+)
 from fastreg.kernels.linalg import axpy
-from fastreg.kernels.runtime.language import Ints, OutVec, kernel
+from fastreg.kernels.runtime.language import IntMat, Ints, OutVec, kernel, parallel_kernel, prange
 
 INNER_SWEEPS = 8  # over the non-zero coefficients, between sweeps over all
 
@@ -50,3 +64,33 @@ def descend_gram(q: Quadratic, s: ActiveSet, alpha: float, tolerance: float, max
             s.order[j] = j
         sweep_gram(q, alpha, s.order[:m], s.coef, s.gradient)
     return max_rounds
+
+
+@kernel
+def descend_task(
+    problems: Quadratics, states: ActiveSets, rules: Rules, out: Solutions, spans: IntMat, task: int
+) -> None:
+    """Do one task of ``descend_tasks``."""
+    given, own, order, energy = (
+        problems.vectors[task],
+        states.vectors[task],
+        states.orders[task],
+        problems.energies[task],
+    )
+    q = Quadratic(
+        problems.grams[task], given[TARGET], given[NORMS], given[L1], given[L2], energy, rules.positive
+    )
+    s = ActiveSet(own[COEF], own[GRADIENT], own[SIGNS], order[1:], order[:1], states.factors[task], own[:0])
+    model = spans[task, 0]
+    if model < spans[task, 1]:
+        rounds = descend_gram(q, s, out.alphas[task, model], rules.tolerance * energy, rules.max_rounds)
+        record(q, s, out, task, model, rounds)
+
+
+@parallel_kernel
+def descend_tasks(
+    problems: Quadratics, states: ActiveSets, rules: Rules, out: Solutions, spans: IntMat
+) -> None:
+    """Go on with the first model of each task's span, as ``follow_paths`` takes them."""
+    for task in prange(len(problems.grams)):
+        descend_task(problems, states, rules, out, spans, task)

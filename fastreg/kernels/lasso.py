@@ -9,13 +9,13 @@ from fastreg.kernels.active_set import (
     Quadratic,
     anticipate,
     duality_gap,
+    glide,
     minimise,
     refactor,
     restart,
     rounding,
     unshrink,
 )
-from fastreg.kernels.descent import descend_gram
 from fastreg.kernels.linalg import EPS, copy, dot
 from fastreg.kernels.runtime.language import (
     Cube,
@@ -75,6 +75,20 @@ class Solutions(NamedTuple):
 
 
 @kernel
+def record(q: Quadratic, s: ActiveSet, out: Solutions, task: int, model: int, rounds: int) -> None:
+    """Store a solution, with its duality gap and residual sum of squares."""
+    coef = s.coef[: len(q.target)]
+    copy(coef, out.coefs[task, model])
+    # Where large coefficients cancel, the rounding of G itself leaves the objective in doubt.
+    doubt = rounding(q.norms, 0.0, coef) ** 2 / (64.0 * EPS)
+    out.gaps[task, model] = duality_gap(q, out.alphas[task, model], coef, s.gradient) + doubt
+    out.rss[task, model], out.rounds[task, model] = (
+        q.energy - dot(q.target, coef) - dot(coef, s.gradient),
+        rounds,
+    )
+
+
+@kernel
 def follow_path(
     problems: Quadratics, states: ActiveSets, rules: Rules, out: Solutions, spans: OutIntMat, task: int
 ) -> None:
@@ -91,31 +105,22 @@ def follow_path(
     alphas, earlier, forecast = out.alphas[task], own[EARLIER], s.scratch[2]
     for model in range(span[0], span[1]):
         alpha, coef = alphas[model], out.coefs[task, model]
-        if rules.descent:
-            rounds = descend_gram(q, s, alpha, rules.tolerance * q.energy, rules.max_rounds)
-        else:
-            if model == span[0]:
-                restart(q, s, alpha, coef if span[2] == AGAIN else s.coef)
-            if rules.ridged:
-                refactor(q, s, alpha, 0, s.count[0])
-            if model > max(span[0], 1) and alphas[model - 2] > alphas[model - 1] and s.count[0] > 16:
-                # Between kinks the gradient is linear in the penalty.
-                reach = (alphas[model - 1] - alpha) / (alphas[model - 2] - alphas[model - 1])
-                for j in range(m):
-                    forecast[j] = s.gradient[j] + reach * (s.gradient[j] - earlier[j])
-                copy(s.gradient[:m], earlier)
+        if model == span[0]:
+            restart(q, s, alpha, coef if span[2] == AGAIN else s.coef)
+        if rules.ridged:
+            refactor(q, s, alpha, 0, s.count[0])
+        if model > max(span[0], 1) and alphas[model - 2] > alphas[model - 1] and s.count[0] > 16:
+            # Between kinks the gradient is linear in the penalty.
+            reach = (alphas[model - 1] - alpha) / (alphas[model - 2] - alphas[model - 1])
+            for j in range(m):
+                forecast[j] = s.gradient[j] + reach * (s.gradient[j] - earlier[j])
+            copy(s.gradient[:m], earlier)
+            if rules.ridged or not glide(q, s, alpha, out.coefs[task, model - 2], reach, forecast):
                 anticipate(q, s, alpha, forecast)
-            else:
-                copy(s.gradient[:m], earlier)
-            rounds = minimise(q, s, alpha, rules.max_rounds)
-        copy(s.coef[:m], coef)
-        # Where large coefficients cancel, the rounding of G itself leaves the objective in doubt.
-        doubt = rounding(q.norms, 0.0, s.coef) ** 2 / (64.0 * EPS)
-        out.gaps[task, model], out.rounds[task, model] = (
-            duality_gap(q, alpha, s.coef, s.gradient) + doubt,
-            rounds,
-        )
-        out.rss[task, model] = q.energy - dot(q.target, coef) - dot(coef[:m], s.gradient)
+        else:
+            copy(s.gradient[:m], earlier)
+        rounds = minimise(q, s, alpha, rules.max_rounds)
+        record(q, s, out, task, model, rounds)
         if len(out.refits) and not unshrink(q, s, out.refits[task, model]):
             out.refits[task, model, 0] = nan
         if rounds == FULL or s.count[0] > rules.max_size:

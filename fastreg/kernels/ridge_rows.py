@@ -104,7 +104,7 @@ def row_products(X: Matrix, wide: Wide, first: int, stop: int, out: OutCube, blo
 def combine_share(X: Matrix, wide: Wide, duals: Cube, out: OutCube, blocks: OutCube, worker: int) -> None:
     """Do one worker's share of ``combine_rows``."""
     block, m, p, step = blocks[worker], wide.rows.shape[1], out.shape[2], blocks.shape[2]
-    strips = (p + step - 1) // step
+    strips, single = (p + step - 1) // step, out.shape[1] == 1
     jobs = strips * out.shape[0]
     for job in range(jobs * worker // len(blocks), jobs * (worker + 1) // len(blocks)):
         task, first = job // strips, job % strips * step
@@ -112,26 +112,20 @@ def combine_share(X: Matrix, wide: Wide, duals: Cube, out: OutCube, blocks: OutC
         offsets, scales = wide.offsets[task, first:], wide.scales[task, first:]
         fill(origin, 0.0)
         load_row(X, wide.rows[task, 0], first, origin[:width], origin)
+        fill(out[task, 0, first : first + width], 0.0)
         for i in range(m):
-            row = block[i]
+            row = block[0 if single else i]
             load_row(X, wide.rows[task, i], first, origin[:width], row)
-            for j in range(width):
-                row[j] = (row[j] - offsets[j]) * scales[j] * scales[j]
-        dgemm(
-            PLAIN,
-            PLAIN,
-            width,
-            out.shape[1],
-            m,
-            1.0,
-            block,
-            step,
-            duals[task],
-            m,
-            0.0,
-            out[task, 0, first:],
-            p,
-        )
+            if single:  # BLAS would spend most of its time packing the block
+                sums, dual = out[task, 0, first:], duals[task, 0, i]
+                for j in range(width):
+                    sums[j] += dual * ((row[j] - offsets[j]) * scales[j] * scales[j])
+            else:
+                for j in range(width):
+                    row[j] = (row[j] - offsets[j]) * scales[j] * scales[j]
+        if not single:
+            own = out[task, 0, first:]
+            dgemm(PLAIN, PLAIN, width, out.shape[1], m, 1.0, block, step, duals[task], m, 0.0, own, p)
 
 
 @parallel_kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg.kernels.runtime.language import Ints, OutInts, kernel
+from fastreg.kernels.runtime.language import Ints, OutInts, OutVec, Vec, kernel
 
 # Numba turns uint64 mixed with int64 into float64, so every operand below is a uint64.
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -38,8 +38,10 @@ def deal_runs(seed: int, first_run: int, k: int, labels: OutInts) -> None:
 
 
 @kernel
-def sort_by_label(labels: Ints, ends: OutInts, order: OutInts) -> None:
+def sort_by_label(
+    labels: Ints, rows: Ints, weights: Vec, ends: OutInts, rows_out: OutInts, weights_out: OutVec
+) -> None:
     """Stable counting sort. ``ends`` comes in as the start of each label's run and leaves as its end."""
     for i in range(labels.shape[0]):
-        order[ends[labels[i]]] = i
-        ends[labels[i]] += 1
+        place = ends[labels[i]]
+        rows_out[place], weights_out[place], ends[labels[i]] = rows[i], weights[i], place + 1

@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing
 
-from fastreg.design.batch import Batch
+from fastreg.design.batch import Batch, as_matrix
 from fastreg.design.features import Features
 from fastreg.design.folds import Split, Splitting, check_splitting, split
 from fastreg.design.limits import Floats
 from fastreg.fits import Fits
+from fastreg.kernels.columns import score_by_owner
 from fastreg.kernels.runtime.threads import use_threads
 from fastreg.progress import Progress
 from fastreg.selection.assessment import Assessment, Layout, Outcome, PairedAssessment
@@ -22,8 +23,6 @@ from fastreg.selection.refits import Rows, Table, run_refits
 from fastreg.selection.scoring import Scoring
 from fastreg.selection.supports import column_labels, final_step, fitted_support, supports
 
-_FEW_FOLDS = 16  # so many models score all rows in one product sooner than their own rows are gathered
-_BLOCK_ROWS = 2**13
 _TUNED = ("alpha_", "l1_ratio_", "C_", "size_")
 
 
@@ -187,21 +186,18 @@ class _Paths:
 def _held_scores(fits: Fits, held: Batch, X: Any) -> Iterator[Floats]:
     """Yield each fold's scores on its own rows, (rows, outputs)."""
     rows, n = [held.rows(task)[0] for task in range(held.tasks)], X.shape[0]
-    owners = np.zeros(n, np.uint8)
-    if held.tasks <= _FEW_FOLDS and isinstance(X, np.ndarray):
+    if isinstance(X, np.ndarray) and X.dtype == np.float64 and fits.basis is None and fits.columns is None:
+        owners = np.full(n, -1)
         for task, own in enumerate(rows):
-            owners[own] = task + 1
-    if not n / 2 < np.count_nonzero(owners) == held.counts.sum():  # few rows, or rows in several folds
-        yield from (fits.predict(X[own], task)[:, 0] for task, own in enumerate(rows))
-        return
-    joined = replace(fits, coefs=fits.coefs.swapaxes(0, 1), intercepts=fits.intercepts.swapaxes(0, 1))
-    scores = np.empty((n, fits.coefs.shape[2]))
-    for start in range(0, n, _BLOCK_ROWS):
-        block = slice(start, start + _BLOCK_ROWS)
-        every = joined.predict(X[block]).reshape(-1, scores.shape[1])
-        # A row that no fold holds takes some other score, which is never read.
-        scores[block] = every.take(np.arange(-1, len(every) - 1, held.tasks) + owners[block], axis=0)
-    yield from (scores.take(own, axis=0) for own in rows)
+            owners[own] = task
+        # One pass in the order of memory serves, unless the rows are few or lie in several folds.
+        if n / 2 < np.count_nonzero(owners >= 0) == held.counts.sum():
+            scores = np.empty((n, fits.coefs.shape[2]))
+            score_by_owner(
+                as_matrix(X), owners, fits.coefs[:, 0].copy(), fits.intercepts[:, 0].copy(), scores
+            )
+            return (scores.take(own, axis=0) for own in rows)
+    return (fits.predict(X[own], task)[:, 0] for task, own in enumerate(rows))
 
 
 class _Refits:

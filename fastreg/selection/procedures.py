@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.design.batch import Batch, RowBatch, Union
-from fastreg.design.folds import fold_labels, partition
+from fastreg.design.folds import partition, task_labels
 from fastreg.design.rows import RowSets
 from fastreg.fits import Fits, concatenate
 
@@ -49,13 +49,13 @@ def share_inner_folds(model: Any, train: Batch) -> Batch | None:
         return None
     if outer.counts.sum() < max(TALL_ROWS, outer.tasks * inner.cv * outer.p) or outer.counts.min() < inner.cv:
         return None
-    rows = [outer.rows(task)[0] for task in range(outer.tasks)]
+    rows = (outer.rows(task)[0] for task in range(outer.tasks))
     if (
         data.groups is not None
         and min(len(np.unique(data.groups[own])) for own in rows) < _FOLD_GROUPS * inner.cv
     ):
         return None
-    return partition(outer, [fold_labels(data, own, inner)[0] for own in rows], inner.cv)
+    return partition(outer, *task_labels(outer, data, inner, 0))
 
 
 def _choice(points: list[dict[str, Any]], best: int) -> dict[str, Any]:

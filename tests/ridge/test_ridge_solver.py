@@ -11,7 +11,7 @@ from fastreg.design.batch import RowBatch
 from fastreg.design.data import check_data
 from fastreg.design.moments import check_input
 from fastreg.design.rows import RowSets
-from fastreg.solvers.ridge import RidgeOptions, leave_out, solve, solve_ridge
+from fastreg.solvers.ridge import RidgeOptions, leave_out, refined, solve, solve_ridge
 from fastreg.solvers.ridge.leave_out import leave_one_out_residuals
 from fastreg.solvers.ridge.spectrum import full_spectrum
 from tests.problems import regression
@@ -244,3 +244,32 @@ def test_moments_give_the_same_path_and_say_when_they_cannot():
 def test_the_bits_do_not_depend_on_the_threads(shape):
     X, y = regression(*shape)
     assert_array_equal(*(fr.ridge_path(X, y, 20, n_jobs=jobs).coefs for jobs in (1, 2)))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_refinement_from_float32_reaches_every_digit(monkeypatch, seed):
+    monkeypatch.setattr(refined, "_COLUMNS", 2)
+    rng, n = np.random.default_rng(seed), [120, 1500][seed % 2]
+    X = (rng.normal(size=(n, 40)) + rng.normal(size=(n, 1)) + 1) * 10.0 ** rng.integers(-3, 4, 40)
+    X, y = np.asarray(X, order="CF"[seed % 3 == 0]), (X / X.std(axis=0)).sum(axis=1) + rng.normal(size=n)
+    weights = rng.choice([0, 0.5, 1, 3], n) if seed % 4 else None
+    options = {"fit_intercept": seed < 8, "standardize": seed % 5 == 0, "factors": rng.uniform(0.5, 2, 40)}
+    batch = check_input(X, y, weights)
+    coef, _ = refined.solve_refined(batch, np.array([[0.3]]), RidgeOptions(**options, need_df=False))
+    weights = np.ones(n) if weights is None else weights
+    scales = np.sqrt(np.cov(X.T, aweights=weights, ddof=0).diagonal())
+    Z = (X - np.average(X, 0, weights) * options["fit_intercept"]) / scales
+    penalties = 0.3 * options["factors"] / (1 if options["standardize"] else scales**2)
+    centred = y - np.average(y, 0, weights) * options["fit_intercept"]
+    expected = np.linalg.solve(Z.T * weights @ Z + np.diag(penalties), Z.T * weights @ centred)
+    assert_close(coef * scales, expected, 1e-12)
+
+
+@pytest.mark.parametrize("flaw", ["duplicate", "near duplicate", "offset", "constant", "constant y", "none"])
+def test_what_float32_cannot_resolve_is_solved_in_float64(monkeypatch, rng, flaw):
+    monkeypatch.setattr(refined, "_COLUMNS", 2)
+    X, y = rng.normal(size=(200, 30)), np.ones(200) if flaw == "constant y" else rng.normal(size=200)
+    changes = {"duplicate": X[:, 1], "near duplicate": X[:, 1] + 1e-4 * X[:, 0], "offset": X[:, 0] + 1e9}
+    X[:, 0] = (changes | {"constant": 0.1}).get(flaw, X[:, 0])
+    model, (coef, *_) = fr.Ridge(1e-5).fit(X, y), reference.ridge(X, y, 1e-5)
+    assert_close(model.coef_, coef)

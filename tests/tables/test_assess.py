@@ -154,8 +154,7 @@ def test_repeats_add_predictions_and_do_not_shrink_the_standard_error(arguments)
     assert_allclose(found.std_error**2, found.fold_errors.reshape(3, 4).var(axis=1, ddof=1).mean() / 4)
 
 
-def test_folds_that_share_rows_give_a_layer_of_predictions_each(monkeypatch):
-    monkeypatch.setattr("fastreg.selection.nested._BLOCK_ROWS", 10)
+def test_folds_that_share_rows_give_a_layer_of_predictions_each():
     rows = np.arange(63)
     for held, shape in ([rows[:30], rows[20:50]], (2, 63)), ([rows[1:30], rows[30:60]], (63,)):
         folds = [(np.setdiff1d(rows, own), own) for own in held]

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
+import fastreg as fr
 from fastreg.design.data import check_data, check_new_rows, read_matrix
 from fastreg.design.features import Features
 
@@ -206,3 +207,17 @@ def test_new_csr_rows_stay_csr_for_a_product_and_a_nan_is_still_placed():
     rows[3, 2] = np.nan
     with pytest.raises(ValueError, match="NaN in row 3, column 2"):
         check_new_rows(rows, Features(3), "the model")
+
+
+@pytest.mark.parametrize(
+    "model", ["Lasso", "Ridge", "LinearRegression", "BestSubset", "BayesianLinearRegression"]
+)
+@pytest.mark.parametrize(
+    ("value", "message"), [(np.nan, "NaN"), (-np.inf, "infinity"), (1e200, "1e.200, too .*")]
+)
+@pytest.mark.parametrize("row", [0, 39_999])
+def test_the_moments_of_tall_data_show_a_bad_entry(rng, model, value, message, row):
+    X = rng.normal(size=(40_000, 8))
+    X[row, 5] = value
+    with pytest.raises(ValueError, match=f"X contains {message} in row {row}, column 5"):
+        getattr(fr, model)().fit(X, np.arange(40_000))

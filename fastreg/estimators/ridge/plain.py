@@ -88,6 +88,7 @@ class Ridge(RidgeModel):
     2.0
     """
 
+    _starts_from_moments = True
     _path_parameters = ("alpha", "bound")
 
     def __init__(

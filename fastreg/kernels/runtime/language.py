@@ -79,8 +79,8 @@ class Routine:
     """A BLAS or LAPACK routine of SciPy's, for use inside kernels.
 
     ``arguments`` has a letter for each Fortran argument: ``c`` a character code, ``i`` an integer, ``d`` a
-    float64, and ``D`` a float64 array whose first element's address is passed. LAPACK's closing ``info`` is
-    left out: it is the value of the call.
+    float64, and ``D`` a float64 array whose first element's address is passed. ``s`` and ``S`` are the same
+    in float32. LAPACK's closing ``info`` is left out: it is the value of the call.
     """
 
     library: str

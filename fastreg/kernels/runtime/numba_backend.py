@@ -152,7 +152,7 @@ def _numba_type(hint: Any) -> Any:
 @cache
 def _fortran(routine: Routine) -> Any:
     """Call a routine by its symbol. A ctypes pointer would defeat the disk cache."""
-    scalars = {"c": types.int8, "i": types.int32, "d": types.float64}
+    scalars = {"c": types.int8, "i": types.int32, "d": types.float64, "s": types.float32}
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointers = []

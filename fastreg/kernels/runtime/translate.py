@@ -21,7 +21,7 @@ from fastreg.kernels.runtime.loader import export_name
 _CASTS = {int: "int64_t", np.int64: "int64_t", float: "double", np.float32: "float", np.uint64: "uint64_t"}
 _SCALARS = {**_CASTS, bool: "bint", type(None): "void"}
 _FLOATS = {"float64": "double", "float32": "float"}
-_FORTRAN = {"c": "char", "i": "int", "d": "double", "D": "double*"}
+_FORTRAN = {"c": "char", "i": "int", "d": "double", "D": "double*", "s": "float", "S": "float*"}
 
 _HEADER = """\
 # cython: language_level=3, infer_types=True, cdivision=True, cpow=True, binding=False, auto_pickle=False

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastreg.design.limits import Floats, Indices, reserve
 from fastreg.kernels.active_set import SCRATCH_ROWS
+from fastreg.kernels.descent import descend_tasks
 from fastreg.kernels.lasso import (
     L1,
     L2,
@@ -98,7 +99,7 @@ def _descend(
     model, spell = spans[0, 0], max(_WORK // (8 * quadratics.grams.size + 2**10), 1)
     total = np.zeros(len(spans), np.int64)
     for done in range(0, rules.max_rounds, spell):
-        follow_paths(
+        descend_tasks(
             quadratics, states, rules._replace(max_rounds=min(spell, rules.max_rounds - done)), out, spans
         )
         total += out.rounds[:, model]

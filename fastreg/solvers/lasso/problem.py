@@ -156,4 +156,6 @@ def _suits_moments(batch: Batch, models: int) -> bool:
         return True
     if batch.data.sparse:
         return p <= min(n, 1024)
+    if batch.tasks == 1 and batch.parts is None and models > 4 and p * p * (n + 100) <= 2**26:
+        return True  # for one small path it costs less than the rounds of working sets do in Python
     return p <= min(n, LARGEST_GRAM) and (models > 4 or n >= 20 * p)

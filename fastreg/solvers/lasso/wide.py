@@ -114,7 +114,12 @@ class _Rounds:
     @property
     def _heavy(self) -> bool:
         """Whether the working sets cost more than a pass over X, so that rounds should be cautious."""
-        return bool(self.sizes @ self.sizes * (self.X.n + self.sizes.max()) > len(self.X.values) // 2 + 2**24)
+        largest = int(self.sizes.max())
+        if (
+            largest * largest * (self.X.n + largest) < 2**23
+        ):  # however many there are, each stays in the cache
+            return False
+        return bool(self.sizes @ self.sizes * (self.X.n + largest) > len(self.X.values) // 2 + 2**24)
 
     def _horizon_after(self, horizon: int) -> int:
         """Choose where the next round ends."""

@@ -84,12 +84,18 @@ class DenseDual(Dual):
         with use_threads(
             count_workers(tasks * (self.X.p // _STRIP + 1), (count + 16) * m * _STRIP)
         ) as workers:
-            combine_rows(self.X, self.wide, solutions * self.roots[:, None], out, self._blocks(workers))
+            combine_rows(
+                self.X,
+                self.wide,
+                solutions * self.roots[:, None],
+                out,
+                self._blocks(workers, 8 if count == 1 else 1),
+            )
         return out
 
-    def _blocks(self, workers: int) -> Floats:
+    def _blocks(self, workers: int, strips: int = 1) -> Floats:
         # A width off the powers of two keeps a block's columns out of each other's cache sets.
-        return np.empty((workers, self.roots.shape[1] + 1, min(_STRIP + 8, self.X.p)))
+        return np.empty((workers, self.roots.shape[1] + 1, min(strips * _STRIP + 8, self.X.p)))
 
 
 class SparseDual(Dual):

@@ -12,6 +12,7 @@ from fastreg.kernels.runtime.threads import use_threads
 from fastreg.solvers.ridge.careful import warn_if_digits_lost
 from fastreg.solvers.ridge.equations import ROUND_WORK, Dual, count_workers, is_wide, normal_equations
 from fastreg.solvers.ridge.options import RidgeOptions
+from fastreg.solvers.ridge.refined import solve_refined
 from fastreg.solvers.ridge.sparse import SparseTask
 from fastreg.solvers.ridge.spectrum import careful_spectrum, find_spectrum, known_spectrum
 
@@ -34,6 +35,8 @@ def solve_ridge(batch: Batch, alphas: Floats, options: RidgeOptions) -> Fits:
     if spectrum is None or batch.data is None:
         if (fits := solve_iteratively(batch, alphas, options)) is not None:
             return fits
+        if refined := solve_refined(batch, alphas, options):
+            return assemble(refined[0][None, None], np.full((1, 1), np.nan), refined[1][None], alphas)
         size = min(int(batch.counts.max()), batch.p) if batch.data is not None else batch.p
         quick = (
             alphas.shape[1] < _FEW_MODELS or (size <= _REDUCED_SIZE and options.all_penalised) or size <= 32
