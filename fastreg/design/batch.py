@@ -127,8 +127,16 @@ class Batch(ABC):
         if self.data is None or self.has_moments:
             weight, origin, offset, cross = self.moments
             return Statistics(weight, origin + offset, np.diagonal(cross, axis1=1, axis2=2))
-        X, y = self._describe(self.data.X), self.response
+        X, y = self.column_statistics, self.response
         return Statistics(y.weight, np.hstack([X.means, y.means]), np.hstack([X.squares, y.squares]))
+
+    @cached_property
+    def column_statistics(self) -> Statistics:
+        """``statistics`` of X alone."""
+        if self.data is None or self.has_moments:
+            both = self.statistics
+            return Statistics(both.weight, both.means[:, : self.p], both.squares[:, : self.p])
+        return self._describe(self.data.X)
 
     @cached_property
     def response(self) -> Statistics:

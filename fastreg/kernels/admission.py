@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fastreg.kernels.columns import Matrix, load_column
 from fastreg.kernels.linalg import copy
 from fastreg.kernels.quasi_newton import PAIRS, SIZE, Iterate
-from fastreg.kernels.runtime.language import Ints, Mat, OutInts, OutMat, OutVec, Vec, kernel
+from fastreg.kernels.runtime.language import Ints, Mat, OutInts, OutMat, OutVec, Vec, inline_kernel, kernel
 from fastreg.kernels.scores import Variables, clear_table, correlate_rows
 
 WIDTH, STORED = 4, 5  # entries of `marks`: the slots in use, and the entries of X that variables weigh
@@ -79,7 +79,7 @@ def open_set(data: TaskColumns, ws: WorkingSet, it: Iterate, intercepts: int, st
                     it.x[k] += start[k, j] * data.centres[j]
 
 
-@kernel
+@inline_kernel
 def set_penalties(data: TaskColumns, ws: WorkingSet, it: Iterate, first: int, l1: float, l2: float) -> None:
     """Set the penalties of the variables from ``first`` on, and keep their gradients current."""
     for v in range(first, it.marks[SIZE]):
@@ -90,7 +90,7 @@ def set_penalties(data: TaskColumns, ws: WorkingSet, it: Iterate, first: int, l1
             it.gradient[v] += (it.l2[v] - before) * it.x[v]
 
 
-@kernel
+@inline_kernel
 def tabulate(of: Variables, x: Vec, columns: Ints, coefs: OutMat) -> None:
     """Add x to a table in the units of X: by slot or, given ``columns``, by column."""
     p = coefs.shape[1] - 1
@@ -101,7 +101,7 @@ def tabulate(of: Variables, x: Vec, columns: Ints, coefs: OutMat) -> None:
             coefs[k, p] -= coef * of.centres[v]
 
 
-@kernel
+@inline_kernel
 def scan(data: TaskColumns, ws: WorkingSet, slopes: Mat) -> None:
     """Find the gradient in every coefficient."""
     X = data.X
@@ -145,7 +145,7 @@ def count_above(excess: Mat, level: float) -> int:
     return count
 
 
-@kernel
+@inline_kernel
 def admit(
     data: TaskColumns,
     ws: WorkingSet,
@@ -185,7 +185,7 @@ def admit(
     return worst
 
 
-@kernel
+@inline_kernel
 def keep_pulls(ws: WorkingSet, into: OutMat) -> None:
     """Copy the last scan."""
     for k in range(into.shape[0]):

@@ -3,7 +3,7 @@
 A two-class label y is 0 or 1, and the margin is the score times ``2y - 1``.
 """
 
-from math import exp, log1p
+from math import copysign, exp, log1p
 
 from fastreg.kernels.linalg import fill
 from fastreg.kernels.runtime.language import OutMat, OutVec, Vec, kernel
@@ -28,14 +28,14 @@ def decay(x: float) -> float:
 @kernel
 def log_one_plus(x: float) -> float:
     """Return ``log(1 + x)`` for x in [0, 1], by the series of atanh. It vectorises too."""
-    halved = x > 0.41421356237309503
-    z = (x - 1.0 if halved else x) / (x + 3.0 if halved else x + 2.0)
+    halved = 0.5 + copysign(0.5, x - 0.41421356237309503)  # 0 or 1. GCC would branch on a comparison.
+    z = (x - halved) / (x + 2.0 + halved)
     s = z * z
     f = s * s
     low = 1.0 + s * (1 / 3) + f * (1 / 5 + s * (1 / 7))
     middle = 1 / 9 + s * (1 / 11) + f * (1 / 13 + s * (1 / 15))
     series = low + f * f * (middle + f * f * (1 / 17 + s * (1 / 19)))
-    return 2.0 * z * series + (0.6931471805599453 if halved else 0.0)
+    return 2.0 * z * series + 0.6931471805599453 * halved
 
 
 @kernel
@@ -47,7 +47,7 @@ def logistic(margin: float, decayed: float) -> float:
 @kernel
 def doubt(margin: float, decayed: float) -> float:
     """Return the probability of the wrong class, given ``exp(-|margin|)``."""
-    return (decayed if margin > 0.0 else 1.0) / (1.0 + decayed)
+    return max(decayed, copysign(1.0, -margin)) / (1.0 + decayed)
 
 
 @kernel
@@ -78,12 +78,13 @@ def differentiate(loss: int, y: Vec, weights: Vec, scores: OutVec) -> float:
     """Replace each score by its weighted slope, and return the weighted loss."""
     total = 0.0
     if loss == LOGISTIC:
+        for i in range(scores.shape[0]):  # two short loops overlap their turns better than a long one
+            margin = (2.0 * y[i] - 1.0) * scores[i]
+            total += weights[i] * max(-margin, 0.0)
+            scores[i] = copysign(decay(margin), margin)
         for i in range(scores.shape[0]):
-            sign = 2.0 * y[i] - 1.0
-            margin = sign * scores[i]
-            decayed = decay(margin)
-            total += weights[i] * logistic(margin, decayed)
-            scores[i] = -sign * weights[i] * doubt(margin, decayed)
+            total += weights[i] * log_one_plus(abs(scores[i]))
+            scores[i] = (1.0 - 2.0 * y[i]) * weights[i] * doubt(scores[i], abs(scores[i]))
         return total
     for i in range(scores.shape[0]):
         total += weights[i] * value(loss, scores[i], y[i])

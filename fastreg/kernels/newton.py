@@ -40,6 +40,7 @@ from fastreg.kernels.runtime.language import (
     OutMat,
     OutVec,
     Vec,
+    inline_kernel,
     kernel,
 )
 from fastreg.kernels.scores import (
@@ -84,7 +85,7 @@ class Task(NamedTuple):
     curvatures: OutCube
 
 
-@kernel
+@inline_kernel
 def pass_cost(task: Task, it: Iterate) -> float:
     """Estimate a step's cost, in multiplications."""
     X, size, outputs = task.data.X, it.marks[SIZE], task.table.shape[0]
@@ -95,7 +96,7 @@ def pass_cost(task: Task, it: Iterate) -> float:
     return read + 40.0 * X.n * outputs + 50.0 * size + 2.0 * it.marks[BUILT] ** 2 + 2000.0
 
 
-@kernel
+@inline_kernel
 def hessian_cost(task: Task, it: Iterate) -> float:
     """Estimate a new Hessian's cost, in steps."""
     X, size, stored = task.data.X, float(it.marks[SIZE]), float(it.marks[STORED])
@@ -105,10 +106,10 @@ def hessian_cost(task: Task, it: Iterate) -> float:
         products = stored * (30.0 + 3.0 * stored / X.n) + 40.0 * size * size
     else:
         products = stored * (3.0 + size / (7.0 if task.table.shape[0] == 1 else 4.0))
-    return (products + size**3 / 12.0 + 20.0 * size * size) / pass_cost(task, it)
+    return (products + size**3 / 12.0 + 20.0 * size * size + 30000.0) / pass_cost(task, it)
 
 
-@kernel
+@inline_kernel
 def try_step(task: Task, ws: WorkingSet, it: Iterate, length: float) -> None:
     """Ask for the loss and gradient at ``x + length * direction``. Length 0 starts a task."""
     trial = task.trial[0, : it.marks[SIZE]]
@@ -120,7 +121,7 @@ def try_step(task: Task, ws: WorkingSet, it: Iterate, length: float) -> None:
     task.values[LENGTH], it.marks[REQUEST] = length, EVALUATE
 
 
-@kernel
+@inline_kernel
 def penalty(it: Iterate, x: Vec) -> float:
     """Return the penalty at x."""
     total = 0.0
@@ -129,7 +130,7 @@ def penalty(it: Iterate, x: Vec) -> float:
     return total
 
 
-@kernel
+@inline_kernel
 def accept(task: Task, ws: WorkingSet, it: Iterate) -> bool:
     """Move to the trial point if it lowers the objective enough. Otherwise ask for a shorter step."""
     values, x, gradient, sums = task.values, task.trial[0], task.trial[1], task.sums[0]
@@ -189,7 +190,7 @@ def absorb(settings: Settings, task: Task, it: Iterate, s: ActiveSet) -> None:
         factorise(it, s, lasso)
 
 
-@kernel
+@inline_kernel
 def open_model(task: Task, ws: WorkingSet, it: Iterate, model: int) -> None:
     """Turn to a penalty, from the current point."""
     set_penalties(task.data, ws, it, 0, task.alphas[model, 0], task.alphas[model, 1])
@@ -235,7 +236,7 @@ def watch(task: Task, it: Iterate, predicted: float, target: float) -> int:
     return SEPARABLE if it.marks[STRIKES] == 4 else RUNNING
 
 
-@kernel
+@inline_kernel
 def is_hessian_due(task: Task, it: Iterate, cost: float, target: float) -> bool:
     """Tell whether slow steps have cost as much as a Hessian would, or clearly will at their pace so far."""
     wasted, values = it.marks[WASTED] + 1.0, task.values
@@ -246,7 +247,7 @@ def is_hessian_due(task: Task, it: Iterate, cost: float, target: float) -> bool:
     return 3.0 * wasted >= cost and left > 1.5 * cost and not it.marks[BUILT]
 
 
-@kernel
+@inline_kernel
 def take_step(settings: Settings, task: Task, ws: WorkingSet, it: Iterate, s: ActiveSet) -> int:
     """Ask for the next pass, and return ``RUNNING``, or else say how the search at this penalty ended."""
     marks, values, X = it.marks, task.values, task.data.X
@@ -294,7 +295,7 @@ def take_step(settings: Settings, task: Task, ws: WorkingSet, it: Iterate, s: Ac
     return status
 
 
-@kernel
+@inline_kernel
 def advance(settings: Settings, task: Task, ws: WorkingSet, it: Iterate, s: ActiveSet) -> None:
     """Take in the pass that was asked for, and go on to the next request. ``OPEN`` ends the task."""
     marks, values = it.marks, task.values

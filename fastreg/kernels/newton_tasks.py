@@ -50,6 +50,7 @@ from fastreg.kernels.runtime.language import (
     OutIntMat,
     OutMat,
     Vec,
+    inline_kernel,
     kernel,
     parallel_kernel,
     prange,
@@ -113,7 +114,7 @@ class Arena(NamedTuple):
     blocks: OutTables  # (lanes, capacity + 2, rows)
 
 
-@kernel
+@inline_kernel
 def make_pass(
     a: Arena,
     worker: int,

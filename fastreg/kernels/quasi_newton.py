@@ -14,7 +14,7 @@ from fastreg.kernels.blas import PLAIN, TRANSPOSED, UPPER, dgemv, dpotrf, dtrsv
 from fastreg.kernels.cholesky import backward, forward
 from fastreg.kernels.linalg import axpy, copy, dot, fill
 from fastreg.kernels.losses import residual, shrink
-from fastreg.kernels.runtime.language import OutInts, OutMat, OutVec, Vec, kernel
+from fastreg.kernels.runtime.language import OutInts, OutMat, OutVec, Vec, inline_kernel, kernel
 
 MEMORY = 8
 DAMPING = 1e-13  # the share of its diagonal added to a Hessian, which may be singular
@@ -41,7 +41,7 @@ class Iterate(NamedTuple):
     marks: OutInts
 
 
-@kernel
+@inline_kernel
 def violation(it: Iterate) -> float:
     """Return the largest violation of optimality."""
     worst = 0.0
@@ -50,7 +50,7 @@ def violation(it: Iterate) -> float:
     return worst
 
 
-@kernel
+@inline_kernel
 def remember(it: Iterate, x: OutVec, gradient: OutVec) -> None:
     """Move to a new point, and keep the changes if they show curvature."""
     size, slot = it.marks[SIZE], (it.marks[NEWEST] + 1) % MEMORY
@@ -87,7 +87,7 @@ def factorise(it: Iterate, s: ActiveSet, lasso: bool) -> None:
         extra = max(100.0 * extra, 1e-16)
 
 
-@kernel
+@inline_kernel
 def solve_on_face(it: Iterate, s: ActiveSet) -> bool:
     """Try the model's minimum with the signs of x, by the lasso's factor alone. Tell whether they hold."""
     gradient, slack, step, moves = it.spare[0], it.spare[1], it.direction, s.scratch[1, : s.count[0]]
@@ -107,7 +107,7 @@ def solve_on_face(it: Iterate, s: ActiveSet) -> bool:
     return True
 
 
-@kernel
+@inline_kernel
 def solve_model(it: Iterate, s: ActiveSet, lasso: bool) -> None:
     """Find the minimum of the model whose gradient at x is ``spare[0]``, and write the step to it."""
     size, gradient, step = it.marks[SIZE], it.spare[0], it.direction
@@ -139,7 +139,7 @@ def solve_model(it: Iterate, s: ActiveSet, lasso: bool) -> None:
         dtrsv(UPPER, PLAIN, PLAIN, size, s.factor, s.factor.shape[1], step, 1)
 
 
-@kernel
+@inline_kernel
 def propose(it: Iterate, s: ActiveSet, lasso: bool) -> float:
     """Write a step to ``direction``, and return the change of objective that the gradient predicts for it."""
     size, shares = it.marks[SIZE], it.products[1]
@@ -161,7 +161,7 @@ def propose(it: Iterate, s: ActiveSet, lasso: bool) -> float:
     return keep_signs(it, slack) if lasso else dot(step, it.gradient)
 
 
-@kernel
+@inline_kernel
 def keep_signs(it: Iterate, signs: Vec) -> float:
     """Stop each coefficient at zero where the step would take it against ``signs``. Return as ``propose``."""
     step, predicted = it.direction, 0.0
@@ -174,7 +174,7 @@ def keep_signs(it: Iterate, signs: Vec) -> float:
     return predicted
 
 
-@kernel
+@inline_kernel
 def lead(it: Iterate, predicted: float) -> float:
     """Add the last miss to the first step at a penalty, whose aim is left in ``miss``. Return as above."""
     size, plain = it.marks[SIZE], it.spare[0]

@@ -14,7 +14,7 @@ from fastreg.kernels.columns import Matrix
 from fastreg.kernels.compressed import Columns, column_axpy, column_dot
 from fastreg.kernels.linalg import dot, fill
 from fastreg.kernels.losses import SQUARED, differentiate, differentiate_softmax
-from fastreg.kernels.runtime.language import Ints, Mat, OutInts, OutMat, OutVec, Vec, kernel
+from fastreg.kernels.runtime.language import Ints, Mat, OutInts, OutMat, OutVec, Vec, inline_kernel, kernel
 
 CACHED = 2**15  # entries of X that stay in cache between the scores and the gradient
 
@@ -104,7 +104,7 @@ def correlate_rows(
             dgemv(TRANSPOSED, count, width, 1.0, block, lead, own, 1, 1.0, sums, 1)
 
 
-@kernel
+@inline_kernel
 def clear_table(table: OutMat, width: int) -> None:
     """Zero the slots in use, and the intercept's."""
     for k in range(table.shape[0]):
@@ -112,7 +112,7 @@ def clear_table(table: OutMat, width: int) -> None:
         table[k, table.shape[1] - 1] = 0.0
 
 
-@kernel
+@inline_kernel
 def turn_to_slopes(sample: Sample, first: int, last: int) -> float:
     """Replace some rows' scores by their slopes, and return their loss."""
     y, weights = sample.y[first:last], sample.weights[first:last]
@@ -121,7 +121,7 @@ def turn_to_slopes(sample: Sample, first: int, last: int) -> float:
     return differentiate_softmax(y, weights, sample.slopes, first, sample.spare)
 
 
-@kernel
+@inline_kernel
 def evaluate(
     X: Matrix, columns: Ints, width: int, sample: Sample, coefs: Mat, first: int, last: int, sums: OutMat
 ) -> float:

@@ -242,7 +242,7 @@ def _tune_by_refits(
     train_error, df = np.transpose(run_refits(describe, zip(models), n_jobs))
     df = None if complexity is None else df
     best = int(validation.choose(plan.rule, None if df is None else df[None])[0])
-    final = data.fit(models[best], rows)
+    final = data.fit(models[best], rows)  # again, so that only one fitted model is ever held
     test_error = None if test is None else data.error(final, test.rows(0), plan.scoring)[0]
     return plan.result(
         params,

@@ -129,8 +129,8 @@ def row_weights(batch: Batch, factors: Floats | None) -> Floats:
 
 def column_moments(batch: Batch) -> tuple[Floats, Floats]:
     """Give each task's column means and variances, (tasks, p). A constant column has variance 0."""
-    found = batch.statistics
-    return found.means[:, : batch.p], found.squares[:, : batch.p] / found.weight[:, None]
+    found = batch.column_statistics
+    return found.means, found.squares / found.weight[:, None]
 
 
 def column_units(means: Floats, variances: Floats, slabs: int, options: LogisticOptions) -> list[Floats]:

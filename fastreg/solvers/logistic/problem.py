@@ -93,9 +93,10 @@ class LogisticProblem:
 
     def solve(self, alphas: Floats) -> Fits:
         """Fit each task at its penalties, (tasks, models), in any order."""
-        order, ratio = np.argsort(-alphas, axis=1, kind="stable"), self.options.l1_ratio
-        descending = np.take_along_axis(alphas, order, 1)
-        found = self._route(descending[..., None] * [ratio, 1 - ratio])
+        if (alphas[:, 1:] > alphas[:, :-1]).any():
+            order = np.argsort(-alphas, axis=1, kind="stable")
+            return self.solve(np.take_along_axis(alphas, order, 1)).take(np.argsort(order, axis=1))
+        found = self._route(alphas[..., None] * [self.options.l1_ratio, 1 - self.options.l1_ratio])
         coefs, columns, (status, gaps, steps, _) = (
             found.coefs,
             found.columns,
@@ -103,7 +104,7 @@ class LogisticProblem:
         )
         factors = self.options.factors if columns is None else self.options.factors[columns]
         if self.outputs > 1:  # adding a constant to every class changes nothing but a penalty
-            loose = (descending[..., None] * np.append(factors, 0.0) == 0)[:, :, None]
+            loose = (alphas[..., None] * np.append(factors, 0.0) == 0)[:, :, None]
             coefs -= coefs.mean(axis=2, keepdims=True) * loose
         # What unpenalised columns separate at one penalty, they separate at all the weaker ones.
         separable = np.logical_or.accumulate(status == SEPARABLE, axis=1)
@@ -113,10 +114,14 @@ class LogisticProblem:
                 f"Logistic regression stopped short of tol{_share(stopped)}, with a gradient of up to "
                 f"{gaps[stopped].max():.1e}. Raise max_iter, or the penalty."
             )
-        details = {"alpha": descending, "gap": gaps, "n_iter": steps.astype(np.int64), "separable": separable}
-        df = np.count_nonzero(coefs, axis=(2, 3)) - np.count_nonzero(coefs[..., -1], axis=2)
-        fits = Fits(coefs[..., :-1], self.design.unshift(coefs, columns), df.astype(float), details, columns)
-        return fits if np.array_equal(descending, alphas) else fits.take(np.argsort(order, axis=1))
+        details = {
+            "alpha": alphas.copy(),
+            "gap": gaps,
+            "n_iter": steps.astype(np.int64),
+            "separable": separable,
+        }
+        df = (coefs[..., :-1] != 0).sum(axis=(2, 3), dtype=float)
+        return Fits(coefs[..., :-1], self.design.unshift(coefs, columns), df, details, columns)
 
     def derivatives(self, coefs: Floats) -> tuple[float, Floats, Floats]:
         """Make one pass over the rows of a batch of one task. See ``engine.derivatives``."""

@@ -57,7 +57,8 @@ def solve_on_pools(design: Design, settings: Settings, alphas: Floats, starts: F
         scores[:, pool] = (
             np.abs(products[:, -outputs:, pool]).max(axis=1) * inverses[:, pool] / levels[:, -1:]
         )
-        size = min(400 + 2 * np.count_nonzero(found.coefs[:, -1].any(axis=1), axis=1).max(), q - 2)
+        held = np.count_nonzero(found.coefs[:, -1].any(axis=1), axis=1).max()
+        size = min(min(2 * len(design.X), 400) + 2 * held, q - 2)
         chosen[np.argpartition(-scores, size, axis=1)[:, :size]] = True
         near = int(np.count_nonzero(alphas[0, done:, 0] >= _STRIDE * alphas[0, done : done + 1, 0]))
         pool, stop = np.flatnonzero(chosen), done + min(_ROUND, _ROUND_SIZE // starts.size + 1, near)

@@ -43,6 +43,7 @@ _ROUND_WORK = 2**29
 _SETUP_WORK = 2**27  # factorising a wide root in more than this is left to LAPACK
 _LANES, _MOST_LANES = 64, 1024
 _LIKELY_GROUPS = 60  # more than this are seldom proven all at once
+_SHARED_SUBSETS = 2**16  # fewer subsets than this aren't worth waking a thread for
 _HOPELESS = 1e12  # nodes
 
 
@@ -214,11 +215,13 @@ class Proof:
             self.nodes += (nodes := int(lanes.tallies[:, NODES].sum()))
             self.progress.advance(nodes)
             work -= np.bincount(tasks, lanes.tallies[:, WORK], len(work))
+            if taken.all() and not lanes.tallies[:, SPILLED].any():
+                return parked
             spilled = np.nonzero(np.arange(room) < lanes.tallies[:, SPILLED, None])
             fresh = Queue(
                 tasks[spilled[0]], lanes.status[spilled], lanes.lows[spilled], lanes.bounds[spilled]
             )
-            queue = fresh if taken.all() else fresh + queue[taken == 0]
+            queue = fresh + queue[taken == 0]
             if len(work) > 1:
                 queue = queue[np.argsort(queue.tasks, kind="stable")]
             if (spent := work[queue.tasks] <= 0).any():
@@ -266,7 +269,8 @@ class Proof:
         self.bounds = np.where(reopened, np.maximum(self.bounds, bounds), self.bounds)
 
     def _scratch(self, tasks: Indices, max_size: int) -> tuple[Chains, Chains, Scratch]:
-        workers, (_, height, width) = thread_count(), self.scaled.roots.rows.shape
+        _, height, width = self.scaled.roots.rows.shape
+        workers = thread_count() if len(tasks) << min(width, 30) > _SHARED_SUBSETS else 1
         swept, padded = self.matrices.margins[tasks] < np.inf, self.matrices.grams.shape[2]
         depth, fixed = (width + 1, max_size + 2) if swept.any() else (0, 0)
         frames = 0 if swept.all() else max(max_size - self.layout.first, 1)

@@ -76,6 +76,8 @@ class Layout:
     def from_options(cls, features: Features, options: SubsetOptions) -> Self:
         """Resolve ``column_groups``, ``include`` and ``exclude``. Naming a column names its whole group."""
         labels = _group_labels(features, options.column_groups)
+        if options.column_groups is options.include is options.exclude is None:
+            return cls.from_labels(np.arange(features.count), labels, np.zeros(features.count, np.int8))
         forced, barred = np.zeros((2, features.count), np.int8)
         for flags, name in (forced, "include"), (barred, "exclude"):
             if getattr(options, name) is not None:
