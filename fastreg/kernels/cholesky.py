@@ -32,7 +32,7 @@ def forward(R: Mat, x: OutVec) -> None:
 @kernel
 def forward_rows(R: Mat, k: int, rows: OutMat) -> None:
     """Apply ``forward`` to the first k entries of each row. BLAS repays its copy of R only for many rows."""
-    if len(rows) > 8 and k > 40:
+    if len(rows) > 20 and k > 40:
         dtrsm(LEFT, LOWER, PLAIN, PLAIN, k, len(rows), 1.0, R, R.shape[1], rows, rows.shape[1])
     else:
         for group in range((k + 3) // 4):

@@ -257,7 +257,8 @@ def take_step(settings: Settings, task: Task, ws: WorkingSet, it: Iterate, s: Ac
     stopping = marks[STEPS] >= settings.max_iter or marks[IDLE] > (10 if marks[BUILT] else 100)
     if task.data.screened and (stopping or values[GAP] <= max(target, values[LEVEL])):
         size = marks[SIZE]
-        scan(task.data, ws, task.slopes)
+        if size < len(task.table) * X.p + settings.intercepts:  # some coefficient is not a variable yet
+            scan(task.data, ws, task.slopes)
         values[LEVEL] = 0.1 * admit(task.data, ws, it, l1, l2, target, 0.0, 0.0)
         if marks[SIZE] > size:
             values[GAP], values[BEST], marks[IDLE] = violation(it), inf, 0

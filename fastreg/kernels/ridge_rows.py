@@ -18,6 +18,7 @@ from fastreg.kernels.runtime.language import (
     kernel,
     parallel_kernel,
     prange,
+    prefetch,
 )
 
 
@@ -56,6 +57,11 @@ def load_strip(X: Matrix, wide: Wide, task: int, first: int, stop: int, block: O
     fill(offsets, 0.0)
     total = 0.0
     for i in range(rows.shape[0]):
+        ahead = X.values[rows[min(i + 2, len(rows) - 1)] * X.row_step + first * X.column_step :]
+        for line in range(
+            width // 8 if X.column_step == 1 else 0
+        ):  # the runs are too short for the CPU to foresee
+            prefetch(ahead[8 * line :])
         load_row(X, rows[i], first, origin, block[i])
         axpy(weights[i], block[i, :width], offsets)
         total += weights[i]

@@ -23,6 +23,7 @@ from fastreg.kernels.runtime.language import (
     kernel,
     parallel_kernel,
     prange,
+    prefetch,
 )
 
 Singles = Annotated[NDArray[np.float32], Array("float32", 1, True)]
@@ -61,6 +62,9 @@ def sketch_tile(X: Matrix, sketch: Sketch, slab: int, start: int, out: Singles) 
     elif X.column_step == 1:
         for i in range(X.n):
             source, row = X.values[corner + i * X.row_step + start :], out[i * TILE :]
+            ahead = X.values[corner + min(i + 2, X.n - 1) * X.row_step + start :]
+            for line in range(len(squares) // 8):
+                prefetch(ahead[8 * line :])
             for j in range(len(squares)):
                 value = (source[j] - origins[j]) * scales[j]
                 row[j] = value
@@ -104,6 +108,9 @@ class Scan(NamedTuple):
 def multiply_dense(tile: Singles, n: int, residuals: SingleMat, rows: int, out: SingleMat) -> None:
     """Multiply the first residuals by a tile. BLAS would spend most of its time packing the tile."""
     pairs = (rows + 1) // 2
+    share = (
+        TILE // 4 // max(min(pairs, PAIRS), 1) + 1
+    )  # each pair asks memory for so many lines of later rows
     for row in range(2 * pairs):
         for j in range(TILE):
             out[row, j] = 0.0
@@ -112,7 +119,11 @@ def multiply_dense(tile: Singles, n: int, residuals: SingleMat, rows: int, out: 
             i = 4 * group  # past the last row of X the residuals are 0
             a, b = tile[i * TILE :], tile[min(i + 1, n - 1) * TILE :]
             c, d = tile[min(i + 2, n - 1) * TILE :], tile[min(i + 3, n - 1) * TILE :]
+            ahead, line = tile[min(i + 8, n - 1) * TILE :], 0
             for pair in range(run * PAIRS, min((run + 1) * PAIRS, pairs)):
+                for _ in range(share if run == 0 and i + 12 <= n else 0):
+                    prefetch(ahead[min(16 * line, 4 * TILE - 1) :])
+                    line += 1
                 r, s, sums = residuals[2 * pair, i:], residuals[2 * pair + 1, i:], out[2 * pair]
                 ra, rb, rc, rd, sa, sb, sc, sd = r[0], r[1], r[2], r[3], s[0], s[1], s[2], s[3]
                 others = out[2 * pair + 1]

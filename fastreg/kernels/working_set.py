@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fastreg.kernels.blas import PLAIN, TRANSPOSED, dgemm
 from fastreg.kernels.columns import Matrix, Weighting, centre, load_column
 from fastreg.kernels.lasso import NORMS, TARGET
-from fastreg.kernels.linalg import copy, dot
+from fastreg.kernels.linalg import axpy, copy, dot
 from fastreg.kernels.runtime.language import (
     Cube,
     IntMat,
@@ -18,6 +18,8 @@ from fastreg.kernels.runtime.language import (
     parallel_kernel,
     prange,
 )
+
+FEW_ROWS = 7  # BLAS would spend more on packing the columns than on so few residuals
 
 
 class WorkingSets(NamedTuple):
@@ -83,13 +85,36 @@ def grow_grams(sets: WorkingSets, parts: int) -> None:
 
 
 @kernel
+def subtract_columns(columns: Mat, coefs: Mat, start: int, stop: int, out: OutMat) -> None:
+    """Take ``coefs @ columns`` from entries ``start:stop`` of each row of ``out``, four columns at a time."""
+    whole = len(columns) // 4 * 4
+    for j in range(0, whole, 4):
+        a, b, c, d = (
+            columns[j, start:],
+            columns[j + 1, start:],
+            columns[j + 2, start:],
+            columns[j + 3, start:],
+        )
+        for row in range(len(out)):
+            w, residual = coefs[row, j:], out[row, start:stop]
+            wa, wb, wc, wd = w[0], w[1], w[2], w[3]
+            for i in range(len(residual) if wa or wb or wc or wd else 0):
+                residual[i] -= (wa * a[i] + wb * b[i]) + (wc * c[i] + wd * d[i])
+    for j in range(whole, len(columns)):
+        for row in range(len(out)):
+            axpy(-coefs[row, j], columns[j, start:stop], out[row, start:])
+
+
+@kernel
 def residual_part(sets: WorkingSets, coefs: Mat, out: OutMat, task: int, part: int, parts: int) -> None:
     """Do one part of a task of ``find_residuals``."""
     n = out.shape[1]
     start, stop = n * part // parts, n * (part + 1) // parts
     for row in range(len(out)):
         copy(sets.responses[task, start:stop], out[row, start:])
-    if len(out) and start < stop:
+    if len(out) <= FEW_ROWS:
+        subtract_columns(sets.values[task, : sets.sizes[task]], coefs, start, stop, out)
+    elif start < stop:
         dgemm(
             PLAIN, PLAIN, stop - start, len(out), sets.sizes[task], -1.0, sets.values[task, 0, start:], n,
             coefs, coefs.shape[1], 1.0, out[0, start:], n,
