@@ -1,5 +1,6 @@
 """``LinearRegression``, and the intervals that it shares with unpenalised polynomials."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -68,9 +69,9 @@ class Intervals(Regressor):
             fitted = self.predict(X)
         return fitted - margins.reshape(fitted.shape), fitted + margins.reshape(fitted.shape)
 
+    @abstractmethod
     def _uncertainty(self) -> tuple[Uncertainty, Callable[[Floats], Floats]]:
         """Give the fit's uncertainty, and the map from rows of X to the columns that it describes."""
-        raise NotImplementedError
 
 
 class LinearRegression(Intervals):

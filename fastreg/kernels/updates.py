@@ -224,8 +224,8 @@ def measure_sparse(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last
 
 
 @inline_kernel
-def fetch_sparse(X: Rows, sweep: Sweep, place: int) -> None:
-    """Ask memory for the row that comes a little after ``place``, and for where a still later one lies."""
+def visit_sparse(X: Rows, sweep: Sweep, place: int) -> int:
+    """Give the row at ``place``. Ask memory for one a little later, and for where a still later one lies."""
     later = sweep.order[min(place + 2 * AHEAD, len(sweep.order) - 1)]
     prefetch(sweep.y[later:])
     prefetch(sweep.weights[later:])
@@ -237,6 +237,7 @@ def fetch_sparse(X: Rows, sweep: Sweep, place: int) -> None:
         prefetch(X.values[8 * line :])
     for line in range(start // 16, end // 16 + 1):
         prefetch(X.columns[16 * line :])
+    return sweep.order[place]
 
 
 @kernel
@@ -251,8 +252,7 @@ def learn_plainly(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last:
     )
     rows, pace = Columns(X.values, X.columns, X.starts, X.p), 1.0 / len(sweep.order)
     for place in range(first, last):
-        fetch_sparse(X, sweep, place)
-        i, step = sweep.order[place], step_size(rule.schedule, state[STEP], state[UPDATES] * pace)
+        i, step = visit_sparse(X, sweep, place), step_size(rule.schedule, state[STEP], state[UPDATES] * pace)
         score = column_dot(rows, i, coef) * (inverse * factors[0]) + coef[X.p]
         pull = -step * sweep.weights[i] * slope(rule.loss, score, label(sweep.y[i], sweep.positive))
         state[UPDATES] += 1.0
@@ -273,8 +273,7 @@ def sweep_sparse(X: Rows, rule: Rule, run: Run, sweep: Sweep, first: int, last: 
     lazy = rule.lazy and sweep.mode == LEARN
     out = coef if lazy else run.gradient
     for place in range(first, last):
-        i, end = sweep.order[place], min(start + sweep.size, count)
-        fetch_sparse(X, sweep, place)
+        i, end = visit_sparse(X, sweep, place), min(start + sweep.size, count)
         values, columns, now = X.values[X.starts[i] : X.starts[i + 1]], X.columns[X.starts[i] :], 0.0
         if run.uniform and not (lazy and rule.lasso):
             for e in range(len(values)):

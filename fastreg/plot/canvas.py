@@ -1,6 +1,6 @@
 """What every plot shares."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -50,12 +50,15 @@ def grid_axis(ax: "Axes", name: str, values: list[Any]) -> Floats:
     return x
 
 
-def grid_curves(
-    ax: "Axes", params: list[dict[str, Any]], describe: Callable[[dict[str, Any]], str]
-) -> tuple[Floats, dict[str, Indices]]:
+def describe(setting: Mapping[str, Any]) -> str:
+    """Write out a grid point."""
+    return ", ".join(f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in setting.items())
+
+
+def grid_curves(ax: "Axes", params: list[dict[str, Any]]) -> tuple[Floats, dict[str, Indices]]:
     """Put the parameter with the most values on the x axis, and give each grid point's position.
 
-    Each setting of the other parameters, named by ``describe``, is a curve: its points from left to right.
+    Each setting of the other parameters is a named curve: its points from left to right.
     """
     name = max(params[0], key=lambda name: len({repr(point[name]) for point in params}), default="")
     x = grid_axis(ax, name, [point.get(name, "") for point in params])

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastreg.design.limits import Floats
-from fastreg.plot.canvas import axes, grid_curves, literal
+from fastreg.plot.canvas import axes, describe, grid_curves, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,18 +27,13 @@ _CURVES = {  # term: label, colour, line style
 _Z = 1.96
 
 
-def describe(setting: Mapping[str, Any]) -> str:
-    """Write out a grid point."""
-    return ", ".join(f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in setting.items())
-
-
 def draw_trade_off(params: list[dict[str, Any]], terms: Mapping[str, Floats], ax: "Axes | None") -> "Axes":
     """Draw the terms, with 95% bands, against the parameter that has the most values.
 
     Each setting of the other parameters gets its own set of curves, named at its end.
     """
     ax = axes(ax)
-    x, curves = grid_curves(ax, params, describe)
+    x, curves = grid_curves(ax, params)
     error, dominated = terms["test_error"], terms["dominated"].astype(bool)
     for index, (other, own) in enumerate(curves.items()):
         for term in (term for term in _CURVES if term in terms):

@@ -1,12 +1,11 @@
 """The cross-validation curve."""
 
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastreg.design.limits import Floats
-from fastreg.plot.canvas import axes, grid_curves, literal
+from fastreg.plot.canvas import axes, describe, grid_curves, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,7 +16,7 @@ def draw_validation(
 ) -> "Axes":
     """Draw errors against the parameter with the most values, and a curve for each setting of the others."""
     ax = axes(ax)
-    x, curves = grid_curves(ax, params, _describe)
+    x, curves = grid_curves(ax, params)
     for index, (label, own) in enumerate(curves.items()):
         colour = f"C{index}"
         legend = literal(label or "validation error ± 1 standard error")
@@ -26,7 +25,7 @@ def draw_validation(
         ax.plot(
             x[own], train[own], "--", color=colour, linewidth=1, label=None if index else "training error"
         )
-    chosen = _describe(params[best])
+    chosen = describe(params[best])
     ax.axvline(x[best], color="0.4", linestyle=":", linewidth=1)
     ax.plot(x[best], mean[best], "k*", markersize=13, label=literal(f"chosen: {chosen}"))
     finite = mean[np.isfinite(mean)]
@@ -35,15 +34,3 @@ def draw_validation(
     ax.set_ylabel("error")
     ax.legend(frameon=False)
     return ax
-
-
-def _describe(point: dict[str, Any]) -> str:
-    return ", ".join(_setting(*item) for item in point.items())
-
-
-def _setting(name: str, value: Any) -> str:
-    return (
-        f"{name}={value:.3g}"
-        if isinstance(value, Real) and not isinstance(value, bool)
-        else f"{name}={value}"
-    )

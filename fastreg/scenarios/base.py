@@ -9,13 +9,7 @@ from numpy.typing import NDArray
 
 from fastreg.design.data import Data, read_numbers, require_finite
 from fastreg.design.features import Coding, Features
-from fastreg.design.limits import (
-    Floats,
-    Indices,
-    check_count,
-    check_seed,
-    reserve,
-)
+from fastreg.design.limits import Floats, Indices, check_count, check_seed, reserve
 from fastreg.kernels.runtime.threads import use_threads
 from fastreg.progress import Progress
 from fastreg.scenarios.samples import MomentSample, RowSample, Sample, Slabs, Summary, take_rows

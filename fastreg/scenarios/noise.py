@@ -6,11 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.design.data import read_numbers, require_finite
-from fastreg.design.limits import (
-    Floats,
-    check_number,
-    check_numbers,
-)
+from fastreg.design.limits import Floats, check_number, check_numbers
 from fastreg.scenarios.streams import Streams
 
 

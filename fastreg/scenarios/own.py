@@ -6,10 +6,7 @@ import numpy as np
 
 from fastreg.design.data import check_data, check_weights, read_matrix, read_numbers, require_finite
 from fastreg.design.features import UNPENALISED, Features
-from fastreg.design.limits import (
-    Floats,
-    check_numbers,
-)
+from fastreg.design.limits import Floats, check_numbers
 from fastreg.scenarios.base import RowScenario, Scenario, check_vector
 from fastreg.scenarios.streams import Streams, Use
 from fastreg.scenarios.targets import TestSet

@@ -7,9 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastreg.design.factor import triangle
-from fastreg.design.limits import (
-    Floats,
-)
+from fastreg.design.limits import Floats
 
 _LONG_TEST = 20_000  # rows beyond which linear fits are judged through a triangular factor
 _SHOWN = 2000  # rows of such a test set at which results point by point are given

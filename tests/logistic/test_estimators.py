@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
 from sklearn import linear_model
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import StratifiedKFold
@@ -204,3 +205,13 @@ def test_one_class_and_a_penalised_summary_are_refused():
         fr.LogisticRegression().fit(X, 0 * y)
     with pytest.raises(ValueError, match="without a penalty"):
         fr.LogisticRegression().fit(X, y).summary()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_tiny_probabilities_keep_their_digits(backend, classes):
+    X, y = classification(60, 3, classes)
+    model, far = fr.LogisticRegression().fit(X, y), X * np.geomspace(1, 1e4, 60)[:, None]
+    scores = far @ model.coef_.T + model.intercept_
+    scores = np.column_stack([np.zeros(60), scores]) if classes == 2 else scores
+    assert_allclose(model.predict_proba(far), special.softmax(scores, axis=1), rtol=1e-9, atol=1e-300)
+    assert_allclose(model.predict_log_proba(far), special.log_softmax(scores, axis=1), atol=1e-12)

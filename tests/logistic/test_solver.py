@@ -67,6 +67,18 @@ def test_too_many_variables_for_a_hessian(backend, monkeypatch, l1_ratio):
     assert worst(X, y, fr.logistic_path(sparse.csc_array(X), y, alphas=6, l1_ratio=l1_ratio), l1_ratio) < 2e-8
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("limit", [10, 3000])
+def test_long_sparse_data_in_lanes_of_rows(backend, monkeypatch, classes, limit):
+    monkeypatch.setattr(engine, "_LANE_SIZE", 100)
+    monkeypatch.setattr(engine, "HESSIAN_LIMIT", limit)
+    (X, y), weights = classification(701, 12, classes, density=0.3), np.arange(701) % 3
+    options = {"alphas": 4, "l1_ratio": 0, "sample_weight": weights}
+    one, two = (fr.logistic_path(sparse.csr_array(X), y, n_jobs=jobs, **options) for jobs in (1, 2))
+    assert worst(X, y, two, 0, weights=weights) < 2e-8
+    assert_array_equal(one.coefs, two.coefs)
+
+
 @pytest.mark.parametrize("p", [10, 1600])
 @pytest.mark.parametrize("include", [None, [2]])
 def test_the_grid_starts_where_the_first_column_enters(p, include):

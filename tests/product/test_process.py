@@ -62,6 +62,21 @@ def test_a_forked_child_gets_the_right_answer(backend):
     assert finish(start(script, FASTREG_BACKEND=backend)) == [backend] * 2
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+@pytest.mark.parametrize("backend", ["cython"], indirect=True)  # Numba would compile every kernel again
+def test_every_estimator_fits_in_a_forked_child_as_in_its_parent(backend):
+    script = """
+    import multiprocessing
+    from tests.product.catalogue import ESTIMATORS, sample
+    def fit(name):
+        return ESTIMATORS[name].fit(*sample(ESTIMATORS[name], 20_000, 12)).coef_
+    before = list(map(fit, ESTIMATORS))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        print(*set(map(np.allclose, pool.map(fit, ESTIMATORS), before)))
+    """
+    assert finish(start(script, FASTREG_BACKEND=backend)) == ["True"]
+
+
 def test_python_threads_may_call_at_once_and_leave_the_process_as_it_was(backend):
     problems = [regression(*shape, seed=seed) for seed, shape in enumerate([(3000, 30), (40, 400)] * 4)]
 

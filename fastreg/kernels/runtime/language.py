@@ -92,6 +92,7 @@ class Routine:
 
 
 # Ask the CPU for the cache line at the start of an array of any type, without waiting for it.
+# GCC deletes a call to a kernel that does nothing else, so such a kernel must return something that is used.
 prefetch = Routine("cpu", "prefetch", "P")
 
 
