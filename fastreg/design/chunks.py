@@ -14,12 +14,13 @@ from fastreg.design.data import Data, Response, check_response, read_matrix, rea
 from fastreg.design.features import FIRST_CHUNK, UNPENALISED, Coding, Features
 from fastreg.design.folds import deal
 from fastreg.design.frames import choose_coding, every_level
-from fastreg.design.limits import Indices
+from fastreg.design.limits import Floats, Indices
 from fastreg.design.rows import RowSets, RunningMoments
 from fastreg.kernels.moments import Stack
 from fastreg.kernels.streams import sort_by_label
 
 _PIECE_ROWS = 2**16  # rows indexed at a time, so that a memory map needs no array as long as itself
+_HELD_SIZE = 2**20  # entries of short chunks that are added together
 
 
 @contextmanager
@@ -95,15 +96,23 @@ class FoldMoments:
         self.k, self.seed, self.next_row = k, seed, first_row
         self.counts, self.running = np.zeros(k, np.int64), RunningMoments(k, q)
         self.rows, self.weights = np.empty((2, 0), np.int64), np.empty((2, 0))  # as they come, and as dealt
+        self.room, self.filled = min(_HELD_SIZE // q, _PIECE_ROWS), 0
+        self.held: tuple[Floats, Floats, Floats] | None = None  # X, y and weights of short chunks
 
     def add(self, data: Data) -> None:
-        """Add a chunk from ``read_chunk``."""
+        """Add a chunk from ``read_chunk``. After the first, short ones are copied and added together."""
         n, p = data.raw.shape
         if p + data.y.shape[1] != self.running.q:
             raise ValueError(f"y has {data.y.shape[1]} columns, but the first chunk has {self.running.q - p}")
-        # Where every row is read, the moments show a NaN without a pass of its own.
-        if data.sparse or (data.weights is not None and not data.weights.all()):
+        short = not data.sparse and 6 * n <= self.room and self.counts.any()
+        # Where every row is read at once, the moments show a NaN without a pass of its own.
+        if short or data.sparse or (data.weights is not None and not data.weights.all()):
             require_finite("X", data.raw, data.features)
+        if not short or self.filled + n > self.room:
+            self._add_held()
+        if short:
+            self._hold(data)
+            return
         step = n if data.sparse else _PIECE_ROWS
         for start in range(0, n, step):
             X, y = data.raw[start : start + step] if step < n else data.raw, data.y[start : start + step]
@@ -111,6 +120,28 @@ class FoldMoments:
             self.running.add(X, y, self._deal(len(y), weights))
         if not self.running.is_finite():
             require_finite("X", data.raw, data.features)
+
+    def total(self) -> tuple[Indices, Stack]:
+        """Give the row count and the moments of each fold."""
+        self._add_held()
+        return self.counts, self.running.total()
+
+    def _hold(self, data: Data) -> None:
+        (n, p), room = data.raw.shape, self.room
+        X, y, weights = self.held = self.held or (
+            np.empty((room, p)),
+            np.empty((room, data.y.shape[1])),
+            np.empty(room),
+        )
+        own = slice(self.filled, self.filled + n)
+        X[own], y[own], weights[own] = data.raw, data.y, 1.0 if data.weights is None else data.weights
+        self.filled += n
+
+    def _add_held(self) -> None:
+        if self.held and self.filled:
+            X, y, weights = (array[: self.filled] for array in self.held)
+            self.running.add(X, y, self._deal(self.filled, None if (weights == 1).all() else weights))
+            self.filled = 0
 
     def _deal(self, n: int, weights: Any) -> RowSets:
         count = n if weights is None else int(np.count_nonzero(weights))

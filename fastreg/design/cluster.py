@@ -158,7 +158,7 @@ def _chunk_moments(read: _Reader, k: int, seed: int, chunk: Any, first_row: int 
         return None
     sums = FoldMoments(data.features.count + data.y.shape[1], k, seed, first_row)
     sums.add(data)
-    return (sums.counts, sums.running.total()) if sums.counts.any() else None
+    return sums.total() if sums.counts.any() else None
 
 
 def _merge_moments(results: list[tuple[Indices, Stack]]) -> tuple[Indices, Stack]:

@@ -132,7 +132,8 @@ class Moments(Result):
                 raise ValueError(
                     "the chunks hold no rows of positive weight. A generator can be read only once."
                 )
-            return cls(sums.counts, *sums.running.total(), features, seed)
+            counts, stack = sums.total()
+            return cls(counts, *stack, features, seed)
 
     @classmethod
     def from_data(
@@ -173,7 +174,8 @@ class Moments(Result):
             sums.add(data)
             if not sums.counts.any():
                 raise ValueError("sample_weight is zero in every row: at least one weight must be positive")
-            return cls(sums.counts, *sums.running.total(), data.features, seed)
+            counts, stack = sums.total()
+            return cls(counts, *stack, data.features, seed)
 
     n = property(lambda self: int(self.counts.sum()))
     weight = property(lambda self: float(self.weights.sum()))

@@ -9,6 +9,8 @@ from scipy import sparse
 
 from fastreg.design.data import Data
 from fastreg.design.limits import Floats, Indices, aligned, reserve
+from fastreg.design.products import as_columns
+from fastreg.kernels.compressed import add_outer_products
 from fastreg.kernels.moments import (
     BLOCK_ROWS,
     BLOCK_WIDTH,
@@ -17,6 +19,7 @@ from fastreg.kernels.moments import (
     Sweep,
     accumulate,
     add_rows,
+    mirror,
     pool_sets,
     pool_share,
 )
@@ -27,6 +30,7 @@ _MOST_LANES = 16
 _MOST_TASKS = 256  # more sets than this need no lanes
 _TASK_WORK = 2**21  # multiplications that repay a task
 _CALL_WORK = 2**32  # and that come between returns to Python
+_SPARSE_CALL = 2**27  # the same for sparse rows
 _COPY_SIZE = 2**20  # entries converted at a time, where kernels can't read X in place
 _DENSE_SHARE = 0.07  # above this share of stored entries, dense blocks are quicker than sparse products
 _NO_DOUBLES, _NO_SINGLES = np.empty(0), np.empty(0, np.float32)
@@ -201,11 +205,12 @@ def _in_place(X: Any) -> bool:
 
 
 def shift_full_columns(X: Any, weights: Floats) -> tuple[Any, Floats]:
-    """Subtract an origin row from the columns of a CSC array that are stored for most of the weight.
+    """Subtract an origin row from the columns of a CSR or CSC array that are stored for most of the weight.
 
     The other columns have a mean no larger than their spread, so all can then be centred implicitly.
+    An array that changes comes back as CSC.
     """
-    stored = sparse.csc_array((np.ones(X.nnz), X.indices, X.indptr), X.shape).T @ weights
+    stored = type(X)((np.ones(X.nnz), X.indices, X.indptr), X.shape).T @ weights
     full = stored > weights.sum() / 2
     origin = np.where(full, X[[weights.argmax()]].toarray()[0] if full.any() else 0.0, 0.0)
     return subtract_row(X, origin) if origin.any() else X, origin
@@ -217,21 +222,22 @@ def subtract_row(X: Any, row: Floats) -> Any:
 
 
 def _sparse_moments(X: Any, y: Floats, sets: RowSets) -> Stack:
-    (n, p), count = X.shape, len(sets.starts) - 1
-    stack = empty_stack(count, p + y.shape[1])
-    by_row = None if len(sets.rows) == count * n else X.tocsr()
+    X, (n, p), count = X.tocsr(), X.shape, len(sets.starts) - 1
+    X, stack = X if X.has_sorted_indices else X.sorted_indices(), empty_stack(count, p + y.shape[1])
     for task in np.flatnonzero(np.diff(sets.starts)).tolist():
         (rows, weights), origin, offset, cross = sets[task], *(field[task] for field in stack[1:])
         total = stack.weight[task] = weights.sum()
-        shifted, origin[:p] = shift_full_columns((X if by_row is None else by_row[rows]).tocsc(), weights)
+        shifted, origin[:p] = shift_full_columns(X if len(rows) == n else X[rows], weights)
         origin[p:] = y[rows[weights.argmax()]]
-        centred, roots = y[rows] - origin[p:], np.sqrt(weights)
+        centred = y[rows] - origin[p:]
         offset[:p], offset[p:] = shifted.T @ weights / total, weights @ centred / total
-        centred = (centred - offset[p:]) * roots[:, None]
-        scaled = sparse.csc_array(
-            (shifted.data * roots[shifted.indices], shifted.indices, shifted.indptr), shifted.shape
-        )
-        cross[:p, :p] = (scaled.T @ scaled).toarray() - np.outer(offset[:p], offset[:p]) * total
-        cross[:p, p:], cross[p:, p:] = scaled.T @ centred, centred.T @ centred
-        cross[p:, :p] = cross[:p, p:].T
+        centred -= offset[p:]
+        weighted = centred * weights[:, None]
+        stored = as_columns(shifted.tocsr().T)
+        step = _SPARSE_CALL // (int(np.diff(stored.starts).max()) ** 2 + 1) + 1
+        for start in range(0, len(rows), step):
+            add_outer_products(stored, start, min(start + step, len(rows)), weights, cross)
+        cross[:p, :p] -= np.outer(offset[:p], offset[:p] * total)
+        cross[p:, :p], cross[p:, p:] = weighted.T @ shifted, weighted.T @ centred
+        mirror(cross)
     return stack

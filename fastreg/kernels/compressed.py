@@ -102,3 +102,15 @@ def add_squares(X: Columns, by_row: bool, out: OutVec) -> None:
         out[X.rows[entry]] += X.values[entry] * X.values[entry]
     for j in range(0 if by_row else len(out)):
         out[j] += dot(X.values[X.starts[j] : X.starts[j + 1]], X.values[X.starts[j] :])
+
+
+@kernel
+def add_outer_products(X: Columns, first: int, stop: int, weights: Vec, cross: OutMat) -> None:
+    """Add the lower triangle of ``X diag(weights) X'`` over sorted sparse columns ``first:stop``."""
+    for j in range(first, stop):
+        start = np.uint64(X.starts[j])
+        for entry in range(start, np.uint64(X.starts[j + 1])):
+            out, scale = cross[X.rows[entry]], weights[j] * X.values[entry]
+            for other in range(start, entry):
+                out[X.rows[other]] += scale * X.values[other]
+            out[X.rows[entry]] += scale * X.values[entry]

@@ -10,13 +10,24 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from fastreg.kernels.runtime.language import Array, Ints, OutCube, OutInts, OutMat, OutVec, Vec, kernel
+from fastreg.kernels.runtime.language import (
+    Array,
+    Ints,
+    OutCube,
+    OutInts,
+    OutMat,
+    OutVec,
+    Vec,
+    kernel,
+    prefetch,
+)
 from fastreg.kernels.streams import random_below, random_bits
 
 Keys = Annotated[NDArray[np.uint64], Array("uint64", 1)]
 OutKeys = Annotated[NDArray[np.uint64], Array("uint64", 1, True)]
 
 STEP = 2.0**-52
+CACHED = 2**17  # counts that stay in the cache
 
 
 @kernel
@@ -148,6 +159,8 @@ def count_draws(key: np.uint64, size: int, class_rows: Ints, ends: Ints, counts:
     """Count the copies of each row in a sample with replacement. See ``resample`` for the classes."""
     classes = ends.shape[0] - 1
     for i in range(size):
+        if counts.shape[0] > CACHED:
+            prefetch(counts[random_below(key, i + 48, counts.shape[0]) :])
         counts[random_below(key, i, counts.shape[0])] += 1
     lacking = False
     for label in range(classes):

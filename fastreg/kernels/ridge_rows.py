@@ -3,7 +3,7 @@
 from math import sqrt
 from typing import NamedTuple
 
-from fastreg.kernels.blas import PLAIN, TRANSPOSED, UPPER, dgemm, dsyrk
+from fastreg.kernels.blas import LEFT, LOWER, PLAIN, TRANSPOSED, UPPER, dgemm, dsyrk, dtrmm
 from fastreg.kernels.columns import Matrix
 from fastreg.kernels.linalg import axpy, dot, fill
 from fastreg.kernels.runtime.language import (
@@ -219,22 +219,30 @@ def leave_out(
 
 
 @kernel
-def lengths_share(X: Matrix, centre: Vec, root: Mat, out: OutVec, work: OutCube, worker: int) -> None:
+def lengths_share(
+    X: Matrix, centre: Vec, root: Mat, upper: bool, out: OutVec, work: OutCube, worker: int
+) -> None:
     """Do one worker's share of ``squared_lengths``."""
-    block, scores, rank, p = work[worker, 0], work[worker, 1], root.shape[0], root.shape[1]
+    block, scores, rank, p = work[worker, 0], work[worker, 0 if upper else 1], root.shape[0], root.shape[1]
     step = work.shape[2] // p
     blocks = (X.n + step - 1) // step
     for job in range(blocks * worker // len(work), blocks * (worker + 1) // len(work)):
         first, size = job * step, min(step, X.n - job * step)
         for i in range(size):
             load_row(X, first + i, 0, centre, block[i * p :])
-        dgemm(TRANSPOSED, PLAIN, rank, size, p, 1.0, root, p, block, p, 0.0, scores, rank)
+        if upper:
+            dtrmm(LEFT, LOWER, TRANSPOSED, PLAIN, p, size, 1.0, root, p, block, p)
+        else:
+            dgemm(TRANSPOSED, PLAIN, rank, size, p, 1.0, root, p, block, p, 0.0, scores, rank)
         for i in range(size):
             out[first + i] = dot(scores[i * rank : (i + 1) * rank], scores[i * rank :])
 
 
 @parallel_kernel
-def squared_lengths(X: Matrix, centre: Vec, root: Mat, out: OutVec, work: OutCube) -> None:
-    """Find ``|root @ (x - centre)|^2`` for each dense row x. ``root`` has no more rows than columns."""
+def squared_lengths(X: Matrix, centre: Vec, root: Mat, upper: bool, out: OutVec, work: OutCube) -> None:
+    """Find ``|root @ (x - centre)|^2`` for each dense row x.
+
+    ``root`` has no more rows than columns. With ``upper`` it is square, and its upper triangle is meant.
+    """
     for worker in prange(work.shape[0]):
-        lengths_share(X, centre, root, out, work, worker)
+        lengths_share(X, centre, root, upper, out, work, worker)

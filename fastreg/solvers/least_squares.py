@@ -104,10 +104,12 @@ class LeastSquares:
 def row_variances(X: Floats, centre: Floats, root: Floats) -> Floats:
     """Give the variance of ``(X - centre) @ w``, where w has the covariance ``root' root``."""
     out, step = np.zeros(len(X)), min(_BLOCK_ROWS, len(X))
+    if upper := len(root) == X.shape[1] <= len(X) // 64:  # so many rows repay a factorisation
+        root = lapack.dgeqrf(root)[0]
     if len(root):
         with use_threads(count_workers(-(-len(X) // step), step * root.size)) as workers:
             work = np.empty((workers, 2, step * X.shape[1]))
-            squared_lengths(as_matrix(X), centre, np.ascontiguousarray(root), out, work)
+            squared_lengths(as_matrix(X), centre, np.ascontiguousarray(root), upper, out, work)
     return out
 
 

@@ -67,6 +67,30 @@ def test_very_sparse_chunks_mix_with_dense_ones(rng):
     check(fr.Moments.from_chunks(chunks, folds=3), X.toarray(), y)
 
 
+@pytest.mark.parametrize("layout", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int32])
+def test_very_sparse_rows_with_weights_and_a_full_column(backend, monkeypatch, data, rng, layout, dtype):
+    monkeypatch.setattr("fastreg.design.rows._SPARSE_CALL", 5000)
+    _, y, weights = data
+    X = rng.integers(1, 9, (2003, 40)) * (rng.random((2003, 40)) < 0.03)
+    check(fr.Moments.from_data(layout(X, dtype=dtype)[:, ::-1], y, weights), X[:, ::-1], y, weights)
+    X[:, 7] += 10**6
+    check(fr.Moments.from_data(layout(X, dtype=dtype), y, weights, folds=3), X, y, weights)
+
+
+def test_short_chunks_keep_their_folds_among_long_ones(backend, monkeypatch, data):
+    monkeypatch.setattr(reading, "_HELD_SIZE", 6 * 200)
+    X, y, weights = data
+    weights[500:900] = 1
+    chunks = cut(X, y, weights, edges=[*range(0, 1000, 25), *range(1500, 2004)])
+    moments = fr.Moments.from_chunks([own[:2] if (own[2] == 1).all() else own for own in chunks], folds=3)
+    X, y, weights = (part[weights > 0] for part in data)
+    for fold in range(3):
+        own = fold_labels(len(y), 3, 0) == fold
+        mean = moments.origins[fold] + moments.offsets[fold]
+        assert_moments((moments.weights[fold], mean, moments.crosses[fold]), X[own], y[own], weights[own])
+
+
 def test_a_reader_may_reuse_its_buffer(data):
     X, y, _ = data
 

@@ -77,3 +77,10 @@ def test_moments_and_rescaled_weights_give_the_same_posterior(rng):
 def test_tiny_noise_is_measured_on_the_rows():
     X, y = regression(2000, 5, noise=1e-6)
     assert fr.BayesianLinearRegression().fit(X, y).noise_variance_ == pytest.approx(1e-12, rel=0.1, abs=0)
+
+
+def test_the_deviations_of_many_rows_follow_from_the_covariance(rng):
+    (X, y), new = regression(30, 4), rng.normal(size=(700, 4))
+    model = fr.BayesianLinearRegression(0.7, 2.0, fit_intercept=False).fit(X, y)
+    covariance = np.linalg.inv(X.T @ X / 2.0 + np.eye(4) / 0.7)
+    assert_allclose(model.predict(new, return_std=True)[1] ** 2, ((new @ covariance) * new).sum(axis=1) + 2.0)

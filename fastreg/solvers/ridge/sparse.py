@@ -26,9 +26,7 @@ class SparseTask:
         self.centred = options.fit_intercept
         origin, offsets, mean = np.zeros(p), np.zeros(p), np.zeros(batch.targets)
         if self.centred:
-            stored = np.bincount(X.indices) if X.format == "csr" else np.diff(X.indptr)
-            if stored.max(initial=0) * weights.max() > self.total / 2:
-                X, origin = shift_full_columns(X.tocsc(), weights)
+            X, origin = shift_full_columns(X, weights)
             offsets, mean = X.T @ weights / self.total, y[0] + weights @ (y - y[0]) / self.total
         penalties = options.penalties(p)
         if options.standardize:
