@@ -51,6 +51,11 @@ def test_importing_loads_nothing_heavy_and_a_path_needs_no_scikit_learn():
     assert finish(start("check(); print('sklearn' in sys.modules)", script)) == ["False"]
 
 
+def test_compiling_leaves_the_garbage_collector_as_it_was():
+    script = "import gc; gc.set_threshold(123); check(); print(gc.get_threshold()[0])"
+    assert finish(start(script, FASTREG_BACKEND="numba")) == ["123"]
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
 def test_a_forked_child_gets_the_right_answer(backend):
     script = """
