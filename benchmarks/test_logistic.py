@@ -71,19 +71,7 @@ def solvers(X, y, **options):
     return {name: partial(model(solver=name).fit, X, y) for name in names}
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "100x20",
-        "5000x100/frame",
-        "100000x200",
-        "2000x500",
-        "1000x10000",
-        "riboflavin",
-        "sparse",
-        "sparse-tall/csr",
-    ],
-)
+@pytest.mark.parametrize("name", [*PROBLEMS, "5000x100/frame", "sparse-tall/csr"])
 def test_l2(compare, name):
     given, X, y = load(name)
     compare(
@@ -111,7 +99,9 @@ def test_multinomial(compare, name):
     )
 
 
-@pytest.mark.parametrize("name", ["100x20", "5000x100", "2000x500", "200x20000", "1000x10000", "sparse"])
+@pytest.mark.parametrize(
+    "name", ["100x20", "5000x100", "2000x500", "200x20000", "1000x10000", "riboflavin", "sparse"]
+)
 def test_l1_path(compare, name):
     _, X, y = load(name)
     inputs = {"X": X, "y": y, "alphas": grid(X, y), "family": "binomial"}
@@ -122,7 +112,7 @@ def test_l1_path(compare, name):
     )
 
 
-@pytest.mark.parametrize("name", ["100x20", "5000x100", "riboflavin"])
+@pytest.mark.parametrize("name", ["100x20", "5000x100", "200x20000", "riboflavin"])
 def test_l1_cv(compare, name):
     """The contenders' folds differ, and so may the penalties at which their objectives are taken."""
     _, X, y = load(name)
@@ -151,10 +141,18 @@ def test_l2_cv(compare, name):
 
 
 @pytest.mark.parametrize(
-    ("loss", "name"),
-    [("hinge", name) for name in ("100x20", "5000x100", "100000x200", "sparse/csr", "sparse-tall/csr")]
-    + [("logistic", name) for name in ("5000x100/frame", "sparse/csr", "sparse-tall/csr")],
+    "name",
+    [
+        "100x20",
+        "5000x100",
+        "5000x100/frame",
+        "100000x200",
+        "100000x200/frame",
+        "sparse/csr",
+        "sparse-tall/csr",
+    ],
 )
+@pytest.mark.parametrize("loss", ["hinge", "logistic"])
 def test_sgd(compare, loss, name):
     given, X, y = load(name)
     options, hinge = {"max_iter": 5, "tol": None, "random_state": 0}, loss == "hinge"
@@ -170,7 +168,7 @@ def test_sgd(compare, loss, name):
     )
 
 
-@pytest.mark.parametrize("name", ["100x20", "5000x100"])
+@pytest.mark.parametrize("name", ["100x20", "5000x100", "100000x200"])
 def test_sgd_regressor(compare, name):
     (X, y), options = PROBLEMS[name](), {"max_iter": 5, "tol": None, "random_state": 0}
     compare(
@@ -180,7 +178,7 @@ def test_sgd_regressor(compare, name):
     )
 
 
-@pytest.mark.parametrize("name", ["100x20", "5000x100/frame", "sparse-tall/csr"])
+@pytest.mark.parametrize("name", ["100x20", "5000x100/frame", "100000x200", "sparse-tall/csr"])
 def test_predict_proba(compare, name):
     given, _, y = load(name)
     ours, theirs = (home.LogisticRegression(tol=1e-2).fit(given, y) for home in (fr, linear_model))
