@@ -58,9 +58,17 @@ def factorise(batch: Batch, task: int, fit_intercept: bool) -> Factor:
         root, centre = _moment_root(batch, task, fit_intercept)
         total = batch.moments.weight[task]
     lengths = np.sqrt(np.einsum("ij,ij->j", root[:, :p], root[:, :p]))
-    share = EPS * (32 + n**0.5 + min(n, p)) if batch.data is not None else (EPS * (32 + 4 * p)) ** 0.5
-    # A column's entries were rounded before it was centred.
-    return Factor(root[:, :p], root[:, p:], centre, share * lengths + 2 * EPS * total**0.5 * abs(centre[:p]))
+    noise = column_noise(batch, n, lengths, total**0.5 * abs(centre[:p]))
+    return Factor(root[:, :p], root[:, p:], centre, noise)
+
+
+def column_noise(batch: Batch, n: Any, lengths: Floats, levels: Floats) -> Floats:
+    """Bound the rounding in columns of n rows, from their lengths and those of the means taken from them."""
+    if batch.data is None:
+        share = (EPS * (32 + 4 * batch.p)) ** 0.5
+    else:
+        share = EPS * (32 + n**0.5 + np.minimum(n, batch.p))
+    return share * lengths + 2 * EPS * levels  # a column's entries were rounded before it was centred
 
 
 def triangle(rows: Floats) -> Floats:

@@ -222,8 +222,10 @@ def subtract_row(X: Any, row: Floats) -> Any:
 
 
 def _sparse_moments(X: Any, y: Floats, sets: RowSets) -> Stack:
-    X, (n, p), count = X.tocsr(), X.shape, len(sets.starts) - 1
-    X, stack = X if X.has_sorted_indices else X.sorted_indices(), empty_stack(count, p + y.shape[1])
+    X, (n, p) = X.tocsr(), X.shape
+    if not X.has_sorted_indices:
+        X = X.sorted_indices()
+    stack = empty_stack(len(sets.starts) - 1, p + y.shape[1])
     for task in np.flatnonzero(np.diff(sets.starts)).tolist():
         (rows, weights), origin, offset, cross = sets[task], *(field[task] for field in stack[1:])
         total = stack.weight[task] = weights.sum()

@@ -13,7 +13,6 @@ from fastreg.design.batch import Batch
 from fastreg.design.features import Coding, Features
 from fastreg.design.folds import Splitting, check_splitting
 from fastreg.design.limits import Floats
-from fastreg.design.moments import check_input
 from fastreg.fits import Fits
 from fastreg.kernels.runtime.threads import use_threads
 from fastreg.path import coefficient_table, linear_scores
@@ -58,9 +57,7 @@ class LinearModel(PathMethod, BaseEstimator):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Self:
         with use_threads(self.n_jobs):
-            batch = check_input(
-                X, y, sample_weight, self._response, self._coding(), groups, self._starts_from_moments
-            )
+            batch = self._read(X, y, sample_weight, groups, self._starts_from_moments)
             if batch.data is not None and not batch.data.flat_y and self._response != "numbers":
                 message = (
                     "A column-vector y was passed when a 1d array was expected. It is read as y.ravel()."

@@ -89,9 +89,8 @@ class Classifier(ClassifierMixin, LinearModel):
         scores = self._scores(X)
         if scores.shape[1] > 1:
             return softmax(self._log_odds(scores), axis=1)
-        with np.errstate(
-            over="ignore", divide="ignore"
-        ):  # one exponential serves both classes, in both tails
+        # One exponential serves both classes, in both tails.
+        with np.errstate(over="ignore", divide="ignore"):
             odds = np.exp(scores)
             return np.hstack([1 / (1 + odds), 1 / (1 + 1 / odds)])
 

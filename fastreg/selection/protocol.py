@@ -61,9 +61,11 @@ class PathMethod(ABC):
         """Give each row's leave-one-out loss, (tasks, models, rows), where a closed form is exact."""
         return None
 
-    def _read(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Batch:
-        """Check training data."""
-        return check_input(X, y, sample_weight, self._response, self._coding(), groups)
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, by_moments: bool = False
+    ) -> Batch:
+        """Check training data, as ``check_input`` does."""
+        return check_input(X, y, sample_weight, self._response, self._coding(), groups, by_moments)
 
     def _with(self, settings: Mapping[str, Any]) -> Self:
         """Make a light copy with other parameter values, to solve with."""

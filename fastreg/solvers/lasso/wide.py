@@ -115,9 +115,8 @@ class _Rounds:
     def _heavy(self) -> bool:
         """Whether the working sets cost more than a pass over X, so that rounds should be cautious."""
         largest = int(self.sizes.max())
-        if (
-            largest * largest * (self.X.n + largest) < 2**23
-        ):  # however many there are, each stays in the cache
+        # However many small ones there are, each stays in the cache.
+        if largest * largest * (self.X.n + largest) < 2**23:
             return False
         return bool(self.sizes @ self.sizes * (self.X.n + largest) > len(self.X.values) // 2 + 2**24)
 

@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastreg.design.batch import Batch
-from fastreg.design.factor import factorise
+from fastreg.design.factor import column_noise, factorise
 from fastreg.design.limits import Floats, reserve
 from fastreg.design.products import matmul
-from fastreg.kernels.linalg import EPS
 from fastreg.kernels.runtime.threads import thread_count
 from fastreg.solvers.ridge.careful import diagonalise, warn_if_digits_lost
 from fastreg.solvers.ridge.equations import Dual, is_wide, normal_equations
@@ -204,7 +203,7 @@ def _are_null(
     loads = abs(dual.coefs(vectors[:, :count] * weak[:, :count, None])).max(axis=1)
     levels = found.weight[:, None] ** 0.5 * abs(found.means[:, :p])
     lengths = np.sqrt(found.squares[:, :p] + (0.0 if options.fit_intercept else levels**2))
-    noise = EPS * ((32 + n**0.5 + n) * lengths + 2 * levels)  # as in `factorise`
+    noise = column_noise(batch, n, lengths, levels)
     return np.all(loads * options.task_penalties(batch) <= noise, axis=1)
 
 
